@@ -9,18 +9,21 @@ from msgspec.structs import replace
 from foldline.view.report import Report
 
 Kind: TypeAlias = Literal[
+    # Logged at DEBUG.
     "started",
     "waiting",
     "summary_call",
-    "summary_rejected",
     "overflow_retry",
+    # At INFO.
     "compacted",
     "overflow",
+    "summary_rejected",
     "reasoning_dropped",
-    "truncated",
-    "futile",
-    "breaker_opened",
     "breaker_closed",
+    # At WARNING.
+    "breaker_opened",
+    "futile",
+    "truncated",
     "store_failed",
     "relayed",
 ]

@@ -1,7 +1,8 @@
 """Finds the real conversations and provider errors, which are kept outside the repository.
 
-The corpus is `$FOLDLINE_CORPUS`, or `../shared/corpus` beside the checkout. The table of errors,
-`overflow-errors.jsonl`, lies beside that folder.
+The corpus is `$FOLDLINE_CORPUS`, or `../shared/corpus` beside the checkout. It holds the folders
+`anthropic`, `claude-code`, `codex`, `openai-chat` and `pi`. The table of errors,
+`overflow-errors.jsonl`, lies beside it.
 """
 
 import json

@@ -19,6 +19,18 @@ a part that is newer than itself.
 The user's messages are many and short, so they share one tag and each has a label. One that could
 be misread in that form has a tag of its own, `<user n=3>`, as all had in version 1. A `user` tag
 closes the one before it.
+
+In the header, `id` is the fingerprint that leads back to the boundary, `at` counts the replies
+before the brief, and `messages` the user's that it covers. `conversation` and `recall` are added
+only if the agent has recall, so that otherwise the same input gives the same output.
+
+After `~`, one digit grades each kept sentence. A label's fields are `by` and `on` (the speaker and
+the day, in UTC for Unix times and session rows), `answering`, `attached` and `standing`. The other
+tags are `pin`, `model-summary`, `approved-plan`, `digest`, `ledger`, `announcement`,
+`restored-skill` and `restored-file`.
+
+A brief counts only in a host's compaction record, or in a user message with exactly `at` replies
+before it. It must open the text, or directly follow the host's own. Elsewhere it is ordinary text.
 """
 
 import json

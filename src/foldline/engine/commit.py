@@ -1,4 +1,9 @@
-"""A boundary's place among the others, and the originals that go with it."""
+"""A boundary's place among the others, and the originals that go with it.
+
+A clip of the newest input is a boundary of its own, whose fingerprint includes that input. A manual
+compaction makes one boundary for both, so that a brief which the caller adopts leads to all its
+originals.
+"""
 
 import json
 from collections.abc import Sequence

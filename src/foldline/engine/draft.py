@@ -1,4 +1,12 @@
-"""Drafts a fold: the plan of what goes, then its summary, then its brief."""
+"""Drafts a fold: the plan of what goes, then its summary, then its brief.
+
+A draft is not yet a boundary. Replies that come meanwhile are signed after the old view, and only
+the request that uses the draft knows where that reasoning ends.
+
+A job belongs to the last fold that was no interim (`Boundary.base`), so it outlives the boundaries
+that are made while it runs. The next summary starts where the last ended, so a summariser sees
+every message.
+"""
 
 import dataclasses
 from collections.abc import Mapping, Sequence

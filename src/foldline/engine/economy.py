@@ -2,6 +2,9 @@
 
 Every turn pays to read all that is kept. A compaction pays once, to write the new view to the cache
 and for its summary. It is made when the reads that it would have saved come to three times that.
+
+That follows from the history and its boundary, so workers agree. Only what is seen of the prompt
+cache belongs to one process, so a new process never takes the cache for expired.
 """
 
 from collections.abc import Iterator, Sequence

@@ -1,4 +1,11 @@
-"""One request of a client: through the compactor, to the upstream, and back."""
+"""One request of a client: through the compactor, to the upstream, and back.
+
+It is written as coroutines, which `wrap` runs without a loop for a blocking client.
+
+An overflow at the start of a stream is resent too. OpenAI sends `response.created` before one. With
+`store: false` that is relayed at once, and the new stream takes its id; otherwise it is held back
+until the answer's first event.
+"""
 
 import logging
 import re

@@ -34,6 +34,9 @@ def wrap(client: Client, **options: Any) -> Client:
     `options` are those of `Compactor`; `store` defaults to `FOLDLINE_STORE` or the user's data
     folder. As with `client.with_options()`, the copy shares the original's connections.
     A client that is already wrapped comes back as it is, unless there are new options.
+
+    Summaries go through the client's own `http_client`, and its `timeout` applies to each request
+    to the server. A wrapped google-genai client's `aio` sends with httpx.
     """
     if not options and _compactor_in(client):
         return client

@@ -56,6 +56,8 @@ class FoldlineMiddleware(AgentMiddleware[Any, Any]):
     """Keeps each model request inside the window. The agent's state keeps the whole history.
 
     The options are those of `foldline.Compactor`. `recall=False` leaves out the recall tool.
+    It serves `invoke`, `stream` and their async forms, has an `.async_compactor` beside its
+    `.compactor`, and keeps up to 32 MB of histories in memory.
     """
 
     def __init__(

@@ -39,6 +39,7 @@ class Foldline(AbstractCapability[Any]):
     """Keeps each model request inside the window. The run's messages keep the whole history.
 
     The options are those of `foldline.Compactor`. `recall=False` leaves out the recall tool.
+    It serves `run`, `run_sync` and `run_stream`.
     """
 
     def __init__(

@@ -1,4 +1,8 @@
-"""What images, documents and recordings cost, by each provider's published rule."""
+"""What images, documents and recordings cost, by each provider's published rule.
+
+An image's size is read from its header. No rule was checked against a live API, and the factor for
+GPT from 5.2 and the figure for Gemini before 3 are assumed.
+"""
 
 import re
 import zlib

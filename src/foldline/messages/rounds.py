@@ -1,6 +1,8 @@
 """Rounds, and the places where a conversation may be cut.
 
 A round is one model reply and everything up to the next. What precedes the first reply is round 0.
+
+Cuts fall before a reply, so that roles alternate after the brief, as some servers demand.
 """
 
 from collections.abc import Sequence

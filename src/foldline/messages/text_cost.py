@@ -3,7 +3,13 @@
 A tokenizer mostly starts a token where one sort of character meets another. So each byte is put
 in one of 16 classes, and each pair of neighbours has a cost. Classes are named by hex digits,
 which lets `unhexlify` pack a pair into one byte and `translate` look up its cost: no step of
-Python runs for each byte. The costs are a least-squares fit; see docs/tokens.md.
+Python runs for each byte. Each script has a cost too, with a rebate for 2,408 pairs of Han
+characters that are taken from the o200k vocabulary (tiktoken, MIT licence).
+
+The costs are a bounded least-squares fit of the relative error on about 6,000 pieces of 300 to
+2,500 characters: transcripts, prose, code, JSON, logs, 22 languages and generated data. Estimates
+add up, within a few tokens. They are up to 18% low for rare words in capitals, and can be several
+times too high for one repeated letter.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""Token estimates with no tokenizer, and cutting a text down to a number of tokens."""
+"""Token estimates with no tokenizer, and cutting a text down to a number of tokens.
+
+All reasoning counts, as the larger of its text and what its signature implies, since providers
+often hide the text.
+"""
 
 from collections.abc import Callable, Sequence
 from math import ceil

@@ -74,7 +74,13 @@ def classify_error(
 ) -> Diagnosis:
     """Reads an error body: parsed JSON, text, bytes, or the events of a stream.
 
-    `patterns` are tried first, in order.
+    `patterns` are tried first, in order, on the provider's words and then its codes. Only the first
+    2,000 characters of those words count. A false overflow throws history away, so an unknown
+    wording must name the window and a larger count, and under 401, 402, 403 or 429 any wording
+    must name the window. A bare 413 is about bytes.
+
+    A figure is None if the error lacks it or the server stopped counting ("at least", or an excess
+    of 1). `retry_after` is read from the words, or from a raised error's headers, but not a date.
     """
     wording = wording_of(body)
     written = f"{wording.sentences}; {wording.labels}"

@@ -2,6 +2,14 @@
 
 A limit is *declared* (by an option or the table of models), *stated* (by an error, plausibly) or
 *guessed*. A guess may start a compaction, but only a rejection lets it clip or refuse anything.
+
+A guess holds for its request; after a second error, for 16 of that conversation's, then for 256. A
+stated limit is shared once a retry confirms it, unless a larger request was accepted within the
+hour. A usage figure corrects only its own conversation, and is ignored if it is above the window,
+far from the estimate or constant. One that never changed and is no power of two may be made up, so
+it is not taken for the size at which the server cuts prompts.
+
+This is below the engine because summary calls learn on a copy.
 """
 
 from collections.abc import Callable

@@ -1,4 +1,7 @@
-"""What a URL says of a request: its format, and in some APIs its model and whether it streams."""
+"""What a URL says of a request: its format, and in some APIs its model and whether it streams.
+
+Those facts become part of the request, so that nothing below `http` deals in URLs.
+"""
 
 import re
 from typing import NamedTuple

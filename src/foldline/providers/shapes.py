@@ -1,6 +1,9 @@
 """Tells the messages that no format here can read in full, so that none is changed on a guess.
 
 The errors are logged, so they are made of these tables' words and never of the conversation's.
+
+Besides the known shapes, that is text where no format has it, any unknown role where there is no
+`user`, and several unknown roles where there is no `assistant`.
 """
 
 import re

@@ -1,4 +1,7 @@
-"""A request's body, within a limit on its size and on the bytes that are worked on at once."""
+"""A request's body, within a limit on its size and on the bytes that are worked on at once.
+
+A body that waits its turn takes no more memory than its size.
+"""
 
 import asyncio
 import gzip

@@ -1,4 +1,7 @@
-"""Prometheus metrics. No label holds anything that a client chose."""
+"""Prometheus metrics. No label holds anything that a client chose.
+
+Tokens that are written to the prompt cache count as `uncached`.
+"""
 
 from prometheus_client import CollectorRegistry, Counter, Gauge, ProcessCollector, generate_latest
 

@@ -1,4 +1,8 @@
-"""The proxy's connections to its one upstream, and the windows that it lists for its models."""
+"""The proxy's connections to its one upstream, and the windows that it lists for its models.
+
+Only a kept-alive connection that closes before any reply is tried again, once. The list of models
+is asked for with the client's key, at most once a minute; Ollama's is `/api/ps`.
+"""
 
 import asyncio
 from collections.abc import Iterable, Mapping

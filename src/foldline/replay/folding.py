@@ -1,4 +1,7 @@
-"""foldline itself over a recording, called as an agent would call it."""
+"""foldline itself over a recording, called as an agent would call it.
+
+A long conversation that has no cache, or needs a repair at most turns, is slow to play.
+"""
 
 from collections.abc import Iterator
 from contextlib import closing

@@ -1,4 +1,8 @@
-"""A recorded conversation, divided into the requests that were made in it."""
+"""A recorded conversation, divided into the requests that were made in it.
+
+Sizes include up to 50,000 tokens of system prompt and tools that only usage figures show, unless
+that is over a third of the window given. Needed-later recall is a mean over up to 40 turns.
+"""
 
 from bisect import bisect_right
 from collections import Counter

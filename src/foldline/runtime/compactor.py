@@ -74,7 +74,13 @@ class Compactor:
         format: str | None = None,
         hints: Hints | None = None,
     ) -> Compaction:
-        """Compacts now, from the originals. Later calls with this history use the result."""
+        """Compacts now, from the originals. Later calls with this history use the result.
+
+        The default budget is also at most 30% of the conversation. `up_to` folds the messages
+        before that index. `from_` keeps those, and so the cached prefix, and folds the rest but for
+        the newest input. Both count from 0 and move to the nearest legal cut. The side that they
+        keep stays whole, outside the budget.
+        """
         steps = self._core.compact(
             request, format, budget, hints, focus=focus, up_to=up_to, from_=from_
         )
@@ -163,7 +169,9 @@ class Compactor:
     ) -> Recalled:
         """Searches what left a conversation, or reads one reference.
 
-        Without `conversation` it is the only one that this compactor has for the present tenant.
+        Without `conversation` it is the only one that this compactor has served for the present
+        tenant, and none or several are an error. Where requests name no user, conversations that
+        were never compacted count too.
         """
         return self._core.recall(query, ref, conversation, page)
 

@@ -1,4 +1,8 @@
-"""What is remembered between requests. All of it is bounded, and all of it can be lost."""
+"""What is remembered between requests. All of it is bounded, and all of it can be lost.
+
+Messages are compared with `==`, to notice edits in place. Losing any of this never changes a stored
+view.
+"""
 
 import os
 from collections.abc import Hashable, Sequence

@@ -1,4 +1,7 @@
-"""The store in a PostgreSQL database, for several machines."""
+"""The store in a PostgreSQL database, for several machines.
+
+No setting outlives its transaction, which is what a pooler needs.
+"""
 
 import re
 import time

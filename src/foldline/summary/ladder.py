@@ -1,6 +1,9 @@
-"""The rungs that need a model: a warm summary, cold ones in chunks, and the overflow retry.
+"""The ways that need a model: a warm summary, cold ones in chunks, and the overflow retry.
 
 They work through one queue of ranges. Whatever a retry drops goes back on it.
+
+A warm summary repeats the previous request and not the present one. That one is cached, and lacks
+the newest input, which hosts decorate for one turn and a rewind may abandon.
 """
 
 from collections import deque

@@ -1,4 +1,7 @@
-"""Codex's rollout files, read as input items of the Responses API."""
+"""Codex's rollout files, read as input items of the Responses API.
+
+A compaction is a `compacted` record, and a token count so that Codex does not compact again.
+"""
 
 from functools import partial
 

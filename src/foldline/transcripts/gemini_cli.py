@@ -2,6 +2,9 @@
 
 A message that is written again under its id replaces the earlier one, in its place. Older versions
 wrote one document, with the messages in the header.
+
+A compaction is a `$set` record, or for those older files a new document. The first message is kept
+even where the host would drop it with its context.
 """
 
 from collections.abc import Iterator

@@ -1,4 +1,9 @@
-"""Session files of pi and OpenClaw, and OpenClaw's exported trajectory, read as pi messages."""
+"""Session files of pi and OpenClaw, and OpenClaw's exported trajectory, read as pi messages.
+
+All three versions of the file are read. A compaction is a `compaction` entry, or with `--from` a
+`branch_summary`. It points at the kept messages, unless one was shortened or lies on a broken line;
+then copies with zero usage are appended. Where the brief cannot open the context, a note does.
+"""
 
 from collections.abc import Iterable
 from contextlib import suppress

@@ -1,4 +1,8 @@
-"""The immutable record of one compaction, and the originals that go with it."""
+"""The immutable record of one compaction, and the originals that go with it.
+
+A conversation is one line of boundaries. A fork takes a new conversation id, so that an id never
+reaches what another history went on to say.
+"""
 
 from hashlib import sha256
 

@@ -1,4 +1,8 @@
-"""Lays additions over a view's messages. Those stay as they are, for the brief and the archive."""
+"""Lays additions over a view's messages. Those stay as they are, for the brief and the archive.
+
+A reply in which foldline answered the recall tool is replayed as the model gave it, since hosts
+rewrite their copy.
+"""
 
 from bisect import bisect_left
 from collections.abc import Sequence

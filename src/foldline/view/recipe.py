@@ -1,4 +1,8 @@
-"""What a boundary changes in a history."""
+"""What a boundary changes in a history.
+
+A boundary stores this recipe and not the kept messages. Copies of those would go stale when a host
+moves cache markers, rewrites ids or removes images.
+"""
 
 from msgspec import Struct
 

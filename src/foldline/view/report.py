@@ -29,7 +29,8 @@ class Report(Struct, frozen=True, kw_only=True):
     compacted: bool = True
     """False when the conversation was left as it was."""
     tokens_before: int = 0
-    """The whole request; anchored on reported usage where there is any."""
+    """The whole request, by reported usage if there is any. So it includes a system prompt and
+    tools that a session file lacks."""
     tokens_after: int = 0
     message_tokens_before: int = 0
     """Without the system prompt and the tools: the figure that the budget limits."""

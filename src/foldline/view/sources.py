@@ -3,6 +3,15 @@
 Two people's histories can have one fingerprint: the same few-shot examples, or the same words
 beside different images. A boundary serves only a request that itself holds all that the boundary
 could repeat.
+
+These hashes stand beside the fingerprint, which must never change. Where a request differs in
+
+- an image, reasoning or a message's field such as `name`, it is compacted on its own;
+- the system prompt, or lacks a tool, the same holds if a warm summary saw them;
+- the message that was newest at the boundary, the same holds unless a host only took its template
+  off;
+- a clock in the system prompt, or what a host drops over time, the boundary serves;
+- later messages, it is a fork, and gets a copy once the other history is compacted again.
 """
 
 import re

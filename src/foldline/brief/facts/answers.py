@@ -1,4 +1,7 @@
-"""A user's answer, and what it answers: a question, a list of choices or a plan."""
+"""A user's answer, and what it answers: a question, a list of choices or a plan.
+
+An answer in a tool's result is trusted by its tool or a session's flags, never by its text.
+"""
 
 import re
 

@@ -2,6 +2,13 @@
 
 Hosts escape nothing, so a quoted file can imitate any tag. An element is therefore taken to reach
 to the last closing tag of its name, and only what no element can reach is the user's.
+
+What may be anyone's is unattributed: text between two elements of one name or after an unclosed
+one, an attached file, a scheduler's prompt, a quoted chat message, an unknown or quoting reminder,
+and what looks like a tool's output.
+
+Markup such as `<system-reminder>` is known everywhere. A host's prose is taken for the user's
+unless that host is named, by a session file or a plugin, or is recognised by its profile.
 """
 
 import re

@@ -1,4 +1,8 @@
-"""What the host announced, and text that may be anyone's, where the kept rounds lack them."""
+"""What the host announced, and text that may be anyone's, where the kept rounds lack them.
+
+Each stands once. Of the unattributed text, what was typed in the middle of a turn gets room first,
+and what looks like a tool's output last.
+"""
 
 import re
 from bisect import bisect_right

@@ -1,4 +1,8 @@
-"""The ledger's notes on calls to tools that are neither files nor a shell: records, web pages."""
+"""The ledger's notes on calls to tools that are neither files nor a shell: records, web pages.
+
+Small results stay whole. Of large ones, the ids and figures that the agent went on to use come
+first.
+"""
 
 import json
 import re

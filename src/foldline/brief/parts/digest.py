@@ -1,6 +1,9 @@
 """Where the work stood. A model's summary if there is one, else a digest made by code.
 
 The digest invents nothing: it quotes the agent, and says what the record shows.
+
+It takes each turn's last reply, sentences that give a reason and the agent's last words, and
+favours those that match the focus. It also names the latest request and lists interruptions.
 """
 
 import re

@@ -2,6 +2,10 @@
 
 A name counts for more the more often and the more recently it came up, and for most when the agent
 wrote it in a call itself. All that is known of a file is as recent as the last use of that file.
+
+Names are symbols, file names, ids and URLs. Common ones, and those that the view shows elsewhere,
+are left out. Scanning for them is the largest cost of a compaction. Skipping older text would save
+a quarter of it, but lowers needed-later recall by 0.008 at large budgets.
 """
 
 import re

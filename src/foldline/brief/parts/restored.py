@@ -1,4 +1,9 @@
-"""The skills and files that the agent used last, in full. A stale copy is worse than none."""
+"""The skills and files that the agent used last, in full. A stale copy is worse than none.
+
+So a file that is not read from disk is left out once an edit, a move, a command, a script, a
+sub-agent or an unknown tool has named it, or a command such as a formatter may have changed it. A
+partial read is labelled. When the user's words fill their limit, no skill or file is restored.
+"""
 
 from collections.abc import Iterator, Sequence
 from itertools import islice

@@ -2,6 +2,9 @@
 
 A note is no copy. It is a mark on the user's own message, `standing=START-END` in characters, so it
 keeps its speaker, its date and its place, and a model can add no word to it.
+
+A mark goes only when a summariser quotes the same speaker withdrawing it, with a shared word or in
+the next message. Those words then become the note.
 """
 
 import re

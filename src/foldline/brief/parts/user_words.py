@@ -1,4 +1,9 @@
-"""The user's words, verbatim and in order."""
+"""The user's words, verbatim and in order.
+
+When they do not all fit, the room goes in turn to the latest request, if it takes under 30% of it;
+to standing notes, newest first; to the original task, under the same limit; to short messages; and
+to the best of the other sentences, as `ranking` and `statements` judge them.
+"""
 
 from bisect import bisect_left
 from collections.abc import Iterator, Sequence

@@ -29,7 +29,10 @@ _NEAREST = 40
 
 
 class Embedder:
-    """An ONNX model with a `tokenizer.json`, by its name on the hub or in a folder."""
+    """An ONNX model with a `tokenizer.json`, by its name on the hub or in a folder.
+
+    What the user and the agent said is embedded in the background, and found by words until then.
+    """
 
     def __init__(self, name: str | PathLike[str]) -> None:
         if not all(map(find_spec, _NEEDS)):

@@ -1,4 +1,7 @@
-"""From rows to messages: one reply is many rows, and so are its results."""
+"""From rows to messages: one reply is many rows, and so are its results.
+
+A file lacks the headings of its attachments, so foldline words them itself.
+"""
 
 from collections.abc import Iterable, Sequence
 from contextlib import suppress

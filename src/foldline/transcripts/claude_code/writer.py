@@ -1,4 +1,9 @@
-"""The rows with which Claude Code marks a compaction: a boundary, then the summary."""
+"""The rows with which Claude Code marks a compaction: a boundary, then the summary.
+
+The boundary points at the kept messages as its preserved segment; versions of the host without
+those would see only the brief. If a kept message was shortened or lies on a broken line, and with
+`--from`, copies with zero usage are appended instead.
+"""
 
 from collections.abc import Iterator, Sequence
 
