@@ -22,6 +22,11 @@ NEEDS = {
 }
 
 
+def test_no_example_is_left_out():
+    assert EXAMPLES.keys() == {"The tool in these examples", *NEEDS}
+    assert len(EXAMPLES) == PAGE.count("```python")
+
+
 @pytest.mark.parametrize("heading", NEEDS)
 def test_an_example_reads_three_times_what_the_model_takes(heading, monkeypatch, tmp_path):
     pytest.importorskip(NEEDS[heading], reason=REASON)
