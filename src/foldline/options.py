@@ -93,8 +93,12 @@ class Summarizer:
 @dataclass(frozen=True, kw_only=True)
 class Options:
     format: FormatName | None = option(None, None, "The messages' format, where it is ambiguous.")
-    tenant: Name | None = option(None, None, "Whose these are. Default: each request's own user.")
-    scope: str | None = option(None, None, "Names the scope, in place of the pins and workspace.")
+    tenant: Name | None = option(
+        None, None, "The person whose conversation it is. Default: the request's user."
+    )
+    scope: str | None = option(
+        None, None, "A name under which boundaries hold when the pins or workspace change."
+    )
     recall: str | bool | None = option(None, None, "The recall tool. Default: the request's own.")
     serve_recall: bool = option(
         False, None, "Give the model the recall tool, and answer its calls."
@@ -104,7 +108,7 @@ class Options:
     threshold: Amount | Literal["auto"] | None = option(
         "auto",
         TIMING,
-        "When it pays, or at 0.8 of the window. Or else a share of the window, or tokens.",
+        "A share of the window, or tokens. With auto, at 0.8, or sooner if that lowers the bill.",
     )
     budget: Budget | None = option(
         None,
@@ -113,22 +117,30 @@ class Options:
     )
     max_bytes: Size | None = option(None, TIMING, "Compact before a request has this many bytes.")
     max_images: Size | None = option(None, TIMING, "Compact before a request has this many images.")
-    auto: bool = option(True, TIMING, "Compact at all. Without it, stored boundaries still apply.")
+    auto: bool = option(True, TIMING, "Start new compactions. Earlier ones apply either way.")
     background: bool = option(True, TIMING, "Write summaries while the conversation goes on.")
     warm: bool = option(True, TIMING, "Summarise on the provider's prompt cache.")
-    focus: str | None = option(None, TIMING, "What the brief should attend to.")
-    breaker_failures: Size = option(3, TIMING, "Failed summaries in a row that start a pause.")
+    focus: str | None = option(None, TIMING, "What the summary should give most room to.")
+    breaker_failures: Size = option(
+        3, TIMING, "Failed summaries in a row after which the model gets a pause."
+    )
     breaker_cooldown: Seconds = option(300, TIMING, "Seconds that such a pause lasts.")
     retention_days: Amount | None = option(None, TIMING, "Forget conversations idle for this long.")
     cache_bytes: Annotated[int, number("a number from 0 up", lambda n: n >= 0)] = option(
-        24_000_000, TIMING, "Histories, as JSON, kept in memory so that only new messages are read."
+        24_000_000,
+        TIMING,
+        "How much history, as JSON, stays in memory so that it is not read again.",
     )
 
     auto_recall: Count | None = option(
-        None, TIMING, "Tokens recalled for a user's message; 0 for none. Default: up to 2,000."
+        None,
+        TIMING,
+        "Tokens recalled unasked for each user message; 0 for none. Default: up to 2,000.",
     )
     embedder: Name | PathLike[str] | None = option(
-        None, TIMING, "An ONNX sentence model, on the hub or in a folder, to recall by meaning."
+        None,
+        TIMING,
+        "An ONNX sentence model, on Hugging Face or in a folder, to recall by meaning.",
     )
 
     summarizer: Summarizer | Send | str | Literal[False] | None = option(
@@ -136,12 +148,18 @@ class Options:
     )
     prompt: str | None = option(None, SUMMARIES, "A summary prompt to use in place of foldline's.")
     summary_timeout: Amount = option(120, SUMMARIES, "Seconds to wait for one summary call.")
-    max_summary_calls: Size = option(100, SUMMARIES, "The most calls for one compaction.")
-    summary_concurrency: Annotated[int, whole(1)] = option(4, SUMMARIES, "Calls at a time.")
-    drop_share: Annotated[float, number("above 0 and below 1", lambda n: 0 < n < 1)] = option(
-        0.25, SUMMARIES, "Share of its rounds that a call drops, if an overflow gives no figures."
+    max_summary_calls: Size = option(100, SUMMARIES, "The most summary calls for one compaction.")
+    summary_concurrency: Annotated[int, whole(1)] = option(
+        4, SUMMARIES, "Summary calls that may run at once."
     )
-    min_rounds_kept: Annotated[int, whole(1)] = option(1, SUMMARIES, "Rounds that it never drops.")
+    drop_share: Annotated[float, number("above 0 and below 1", lambda n: 0 < n < 1)] = option(
+        0.25,
+        SUMMARIES,
+        "Share of its rounds that a too-long summary call drops, if the error gives no figures.",
+    )
+    min_rounds_kept: Annotated[int, whole(1)] = option(
+        1, SUMMARIES, "Rounds that a too-long summary call never drops."
+    )
     error_patterns: Sequence[ErrorPattern] = option((), SUMMARIES, "More wordings of errors.")
 
     pins: Sequence[str | PathLike[str]] = option(
@@ -150,7 +168,7 @@ class Options:
     workspace: str | PathLike[str] | None = option(
         None, BRIEF, "Restore recently used files from this folder."
     )
-    max_files: Count = option(5, BRIEF, "Files to restore.")
+    max_files: Count = option(5, BRIEF, "The most files to restore.")
     file_tokens: Count = option(5_000, BRIEF, "Tokens for each restored file.")
     files_tokens: Count = option(50_000, BRIEF, "Tokens for all restored files.")
     skill_tokens: Count = option(5_000, BRIEF, "Tokens for each restored skill.")
@@ -158,7 +176,9 @@ class Options:
     restored_share: Share = option(
         0.25, BRIEF, "Share of the budget for files and skills together. It wins over their caps."
     )
-    names_share: Share = option(0.25, BRIEF, "Share of the budget for the ledger's names.")
+    names_share: Share = option(
+        0.25, BRIEF, "Share of the budget for the list of symbols, file names, ids and URLs."
+    )
     tool_names: Mapping[ToolKind, Sequence[str]] = option({}, BRIEF, "More tools, by kind.")
     injected_patterns: Sequence[Regex] = option(
         (), BRIEF, "A regular expression for a host's own text in the user role."

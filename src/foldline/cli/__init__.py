@@ -37,7 +37,7 @@ COMMANDS = {
     "status": "Show the archive: its size, its conversations and their compactions.",
     "forget": "Delete conversations from the archive for good.",
     "mcp": "Serve recall to an MCP host, over standard input and output.",
-    "hook": "Add the user's words and the ledger back after Claude Code has compacted.",
+    "hook": "Give back the user's words and what the tools did, after Claude Code has compacted.",
 }
 
 

@@ -34,6 +34,7 @@ def recall(
     Args:
         query: A name, a path, an error message or a few words. Put -- before one with a leading -.
         ref: Print this original instead: all of it, exactly, unless --page is given.
+            An unknown one gives exit status 1.
         conversation: The conversation's id. Default: the most recently compacted.
         tenant: Look in all of this tenant's conversations.
         file: Look in this session file, from its very start, instead of the archive.

@@ -42,7 +42,8 @@ def compact(
 
     Args:
         output: Write the result here; - for standard output. Without it, nothing is written.
-        force: Replace the output if it exists.
+            With -, the --json report is the last line of standard error.
+        force: Replace the output if it exists. It keeps only permissions that the input has too.
         emit: What to write: the input's own format, a request body, or the brief alone.
         handover: Write the whole conversation as one brief, for another agent. Stores nothing.
         up_to: Summarise the messages before this one, counted from 0, and keep the rest.

@@ -33,7 +33,7 @@ ConversationFile: TypeAlias = Annotated[
 ]
 StoreOption: TypeAlias = Annotated[
     str | None,
-    Parameter(help="The archive: a path or a postgresql:// URL. Default: the user's data folder."),
+    Parameter(help="The store: a path or a postgresql:// URL. Default: the user's data folder."),
 ]
 
 
@@ -91,7 +91,9 @@ def _pins(
         tuple[str, ...],
         Parameter(help="Text for the brief, verbatim. May be repeated.", allow_leading_hyphen=True),
     ] = (),
-    pin_file: Annotated[tuple[Path, ...], Parameter(help="The same for a file's text.")] = (),
+    pin_file: Annotated[
+        tuple[Path, ...], Parameter(help="A file whose text is pinned likewise.")
+    ] = (),
 ) -> list[str | Path]:
     for file in pin_file:
         read_text(file)  # A `Compactor` would go on without it.
@@ -111,7 +113,7 @@ def _summarizer(
         int | None, Parameter(help="Its window in tokens, where that is not known.")
     ] = None,
     summaries: Annotated[
-        bool, Parameter(help="Ask a model at all. Without, the digest only.")
+        bool, Parameter(help="Have a model write summaries. Otherwise code picks quotations.")
     ] = True,
 ) -> Summarizer | Literal[False] | None:
     if not summaries:
@@ -130,7 +132,7 @@ def _summarizer(
 def _error_patterns(
     error_patterns: Annotated[
         dict[str, list[str]],
-        Parameter(help="A regular expression, by remedy: --error-patterns.compact TEXT."),
+        Parameter(help="More wordings of errors, by remedy: --error-patterns.compact REGEX."),
     ],
 ) -> list[ErrorPattern]:
     return [ErrorPattern(p, cast(Any, key)) for key, own in error_patterns.items() for p in own]
@@ -155,6 +157,7 @@ _SPELLED: dict[str, Callable[..., Any]] = {
 # Options that are parsed as a narrower type than the library takes.
 _PARSED_AS: dict[str, Any] = {
     "workspace": Path,
+    "embedder": str,
     "focus": Dashed,
     "tool_names": Annotated[
         dict[str, list[str]],

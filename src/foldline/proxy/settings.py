@@ -34,14 +34,22 @@ class Settings:
     allow_origin: Sequence[str] = option(
         (), SERVER, "An Origin header to accept, as some desktop apps send one."
     )
-    separate_keys: bool = option(True, SERVER, "Keep each provider key's conversations apart.")
+    separate_keys: bool = option(
+        True,
+        SERVER,
+        "Keep each provider key's conversations apart. Short-lived login tokens are no keys.",
+    )
     max_body_mb: Annotated[float, number("above 0 and below 1e6", lambda n: 0 < n < 1e6)] = option(
-        128, SERVER, "The largest request, as sent and decompressed."
+        128, SERVER, "The largest request, as sent and after gzip, deflate or zstd is undone."
     )
     timeout: Annotated[float, number("a number above 0", lambda n: n > 0)] = option(
         600, SERVER, "Seconds that the upstream may stay silent."
     )
-    grace: Seconds = option(30, SERVER, "Seconds that a stop waits for the requests in flight.")
+    grace: Seconds = option(
+        30,
+        SERVER,
+        "Seconds that a stop waits for the requests in flight. Summaries then get 15 more.",
+    )
 
     def __post_init__(self) -> None:
         from foldline.http.endpoint import split_url  # Other commands read this file, without HTTP.

@@ -42,7 +42,10 @@ class Compactor:
         self.close()
 
     def close(self) -> None:
-        """Gives a summary under way 15 s to reach a durable store. Closes a store opened here."""
+        """Gives a summary under way 15 s to reach a durable store, and the search index 60 s.
+
+        Closes a store that was opened here.
+        """
         self._driver.run(self._core.jobs.linger())
         self._driver.close()
         self._core.close()

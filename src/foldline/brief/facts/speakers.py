@@ -8,7 +8,8 @@ one, an attached file, a scheduler's prompt, a quoted chat message, an unknown o
 and what looks like a tool's output.
 
 Markup such as `<system-reminder>` is known everywhere. A host's prose is taken for the user's
-unless that host is named, by a session file or a plugin, or is recognised by its profile.
+unless that host is named, by a session file or a plugin, or is recognised by its profile. A cold
+summariser sees such prose as unattributed.
 """
 
 import re
