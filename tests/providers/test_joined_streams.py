@@ -5,6 +5,7 @@ import json
 import pytest
 
 from foldline.providers import FORMATS
+from foldline.providers.joiners import JOINERS
 
 TOOL = "served"
 
@@ -19,7 +20,7 @@ def piece(index, id=None, **function):
 
 @pytest.mark.parametrize("indexes", [(0, 1), (0, 0), (None, None)])
 def test_chat_calls_are_told_apart_by_index_or_id_and_a_name_may_be_late(indexes):
-    joiner, (first, second) = FORMATS["chat"].joiner(TOOL), indexes
+    joiner, (first, second) = JOINERS["chat"](TOOL), indexes
     stream = [
         piece(first, "a", arguments=""),
         piece(first, name=TOOL, arguments='{"q":'),
@@ -35,7 +36,7 @@ def test_chat_calls_are_told_apart_by_index_or_id_and_a_name_may_be_late(indexes
 
 
 def test_chat_reasoning_is_put_together_with_its_signature():
-    joiner, block = FORMATS["chat"].joiner(TOOL), {"type": "reasoning.text", "index": 0}
+    joiner, block = JOINERS["chat"](TOOL), {"type": "reasoning.text", "index": 0}
     for fields in ({"text": "Let me "}, {"text": "look."}, {"signature": "sig"}):
         event = chunk({"reasoning_details": [block | fields]})
         assert joiner.shown(event)[0] is event
@@ -45,7 +46,7 @@ def test_chat_reasoning_is_put_together_with_its_signature():
 
 
 def test_a_response_does_not_repeat_the_tool_and_may_leave_its_items_out():
-    joiner = FORMATS["responses"].joiner(TOOL)
+    joiner = JOINERS["responses"](TOOL)
     response = {"id": "r", "tools": [{"name": "read"}, {"name": TOOL}], "output": []}
     call = {"type": "function_call", "name": TOOL, "call_id": "a", "arguments": "{}"}
     stream = [

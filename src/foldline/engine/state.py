@@ -14,6 +14,7 @@ from foldline.messages.message import Hints, Json
 from foldline.messages.values import as_text, snapshot
 from foldline.options import Options
 from foldline.providers.errors import Diagnosis
+from foldline.providers.joiners import JOINERS
 from foldline.providers.limits import Limits
 from foldline.view.boundary import Boundary
 from foldline.view.report import FOR_MONEY, Reason, Trigger
@@ -150,7 +151,7 @@ class State(Struct, frozen=True, kw_only=True, dict=True):
         return self.view.reader.format.tool(**snapshot(tool)) if tool and self.serves else None
 
     def with_served_tool(self, request: Json) -> Json:
-        joiner, tool = self.view.reader.format.joiner, self.served_tool
+        joiner, tool = JOINERS.get(self.view.reader.format.name), self.served_tool
         return joiner.with_tool(request, tool) if joiner and tool else request
 
     @property

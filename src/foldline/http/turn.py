@@ -22,6 +22,7 @@ from foldline.http.reply import Splice, Upstream, UpstreamReply, summary_sender
 from foldline.messages.message import Json, Usage
 from foldline.providers import FORMATS, ApiRoute, route_of
 from foldline.providers.errors import ProviderError, diagnose
+from foldline.providers.joiners import JOINERS
 from foldline.runtime import tenants
 from foldline.runtime.async_compactor import AsyncCompactor
 from foldline.runtime.compactor import Compactor
@@ -176,9 +177,9 @@ class Turn:
                 account=self._account,
                 serves=self.serves,
             )
-        wire = FORMATS[self.format]
-        if wire.joiner and self._aside and wire.preamble(view) != wire.preamble(self._request):
-            view = wire.joiner.without_calls(view)  # nobody would answer the served tool here
+        wire, joiner = FORMATS[self.format], JOINERS.get(self.format)
+        if joiner and self._aside and wire.preamble(view) != wire.preamble(self._request):
+            view = joiner.without_calls(view)  # nobody would answer the served tool here
         try:
             await self._forward(view)
         except ProviderError as failure:

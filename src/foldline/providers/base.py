@@ -2,7 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
-from typing import Annotated, Any, ClassVar, Literal, TypeAlias
+from typing import Any, ClassVar, Literal, TypeAlias
 
 import msgspec
 
@@ -21,7 +21,6 @@ from foldline.messages.message import (
 )
 from foldline.messages.values import ARRAYS, as_blocks, as_object, as_text, without
 from foldline.providers.cache_markers import markers_in, with_marker
-from foldline.providers.joiner import Joiner
 from foldline.providers.models import facts_of
 from foldline.providers.shapes import check_message
 
@@ -58,12 +57,6 @@ _ROUTING = (
     *("user", "safety_identifier", "billing_policy", "cache_salt", "prompt_cache_retention"),
     *("chat_template_kwargs", "max_completion_tokens"),  # how this server has to be asked
 )
-_METADATA = (
-    "cache_control",
-    "prompt_cache_breakpoint",
-    "id",
-    "internal_chat_message_metadata_passthrough",
-)
 
 
 class ModelReply(msgspec.Struct, frozen=True):
@@ -76,14 +69,6 @@ class StreamEvent(msgspec.Struct, frozen=True):
     usage: Json
     """In the API's own words, and perhaps only a part of it."""
     response_id: str = ""
-
-
-NotBlank: TypeAlias = Annotated[str, msgspec.Meta(pattern=r"\S")]
-NotEmpty = msgspec.Meta(min_length=1)
-
-
-class PlainShape(msgspec.Struct, forbid_unknown_fields=True, gc=False):
-    """A message or a block in which every field is known to need no second look."""
 
 
 class Signs(msgspec.Struct, frozen=True, kw_only=True):
@@ -124,8 +109,6 @@ class Format(ABC):
     key_header: ClassVar[tuple[str, str]] = ("authorization", "Bearer {}")
     event_kinds: ClassVar[Mapping[str, EventKind]] = {}
     """By an event's `type`."""
-    joiner: ClassVar[type[Joiner] | None] = None
-    """Without one, foldline serves no tool in this format."""
 
     # Recognition
 
@@ -437,48 +420,3 @@ class Format(ABC):
         if isinstance(old, Text):
             return {**block, "text": new.text}
         return self.text_block(new.text, role)
-
-
-def are_ids(ids: list[str]) -> bool:
-    return all(ids) and len(set(ids)) == len(ids)
-
-
-def usage_of(prompt: int, output: int, cached: int) -> Usage:
-    """More cached tokens than prompt tokens means that the server left the cached ones out."""
-    return Usage(prompt + cached if cached > prompt else prompt, output, cached)
-
-
-def read_call(call_id: Any, name: Any, arguments: Any, *, awaited: bool = True) -> Call:
-    text = as_text(arguments)
-    if isinstance(arguments, str):
-        try:
-            arguments = msgspec.json.decode(text)
-        except (msgspec.DecodeError, RecursionError):
-            arguments = None
-    if not isinstance(arguments, dict):
-        arguments = {"input": text} if text else {}
-    return Call(as_text(call_id), as_text(name), arguments, text, awaited)
-
-
-def read_opaque(block: Json, *, lasting: bool = False) -> Opaque:
-    meaning = {key: block[key] for key in sorted(block) if key not in _METADATA}
-    if isinstance(sealed := meaning.get("encrypted_content"), str):
-        # It costs what the hidden text does: about a quarter of what base64 would as text.
-        meaning["encrypted_content"] = sealed[: max(len(sealed) // 4, 200)]
-    return Opaque(as_text(block.get("type")), as_text(meaning), lasting)
-
-
-def media_kind(media_type: str) -> Literal["image", "document", "audio", "video"]:
-    kind = media_type.partition("/")[0]
-    return kind if kind in ("image", "audio", "video") else "document"  # type: ignore[return-value]
-
-
-def read_url(kind: Literal["image", "document", "video"], url: Any, detail: Any = "") -> Media:
-    url = as_text(url)
-    if url.startswith("data:"):
-        return Media(kind, data=url, detail=as_text(detail))
-    return Media(kind, name=url, detail=as_text(detail))
-
-
-def reply_text(parts: Sequence[Part]) -> str:
-    return "".join(part.text for part in parts if isinstance(part, Text))

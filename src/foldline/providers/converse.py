@@ -19,16 +19,8 @@ from foldline.messages.message import (
     Usage,
 )
 from foldline.messages.values import ARRAYS, as_blocks, as_object, as_text, count, without
-from foldline.providers.base import (
-    Ending,
-    Format,
-    ModelReply,
-    Parts,
-    media_kind,
-    read_call,
-    read_opaque,
-    reply_text,
-)
+from foldline.providers.base import Ending, Format, ModelReply, Parts
+from foldline.providers.parts import media_kind, read_call, read_opaque, reply_text
 from foldline.providers.shapes import check_message
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}

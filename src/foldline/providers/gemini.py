@@ -24,18 +24,8 @@ from foldline.messages.message import (
     Usage,
 )
 from foldline.messages.values import as_blocks, as_object, as_text, count, without
-from foldline.providers.base import (
-    Ending,
-    Format,
-    ModelReply,
-    Parts,
-    Signs,
-    StreamEvent,
-    media_kind,
-    read_call,
-    read_opaque,
-    reply_text,
-)
+from foldline.providers.base import Ending, Format, ModelReply, Parts, Signs, StreamEvent
+from foldline.providers.parts import media_kind, read_call, read_opaque, reply_text
 from foldline.providers.shapes import check_message
 
 _ROLES: dict[str | None, Role] = {

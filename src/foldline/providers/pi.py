@@ -13,16 +13,8 @@ from foldline.messages.message import (
     Usage,
 )
 from foldline.messages.values import as_text, count, without
-from foldline.providers.base import (
-    Ending,
-    Format,
-    ModelReply,
-    Parts,
-    Signs,
-    read_call,
-    read_opaque,
-    reply_text,
-)
+from foldline.providers.base import Ending, Format, ModelReply, Parts, Signs
+from foldline.providers.parts import read_call, read_opaque, reply_text
 
 _ROLES: dict[str, Role] = {"user": "user", "assistant": "assistant", "system": "system"}
 _TEXT_FIELDS = {

@@ -13,6 +13,7 @@ from foldline.messages.tokens import Meter, excerpt
 from foldline.messages.values import snapshot, without_surrogates
 from foldline.options import RECALL_TOOL
 from foldline.providers.errors import diagnose
+from foldline.providers.joiners import JOINERS
 from foldline.runtime.additions import Additions
 from foldline.store import answer_recall
 from foldline.store.recalled import fence
@@ -32,8 +33,7 @@ class Serving:
 
     def __init__(self, state: State, additions: Additions) -> None:
         self._state, self._additions, self._reader = state, additions, state.view.reader
-        assert self._reader.format.joiner
-        self.joiner = self._reader.format.joiner(RECALL_TOOL)
+        self.joiner = JOINERS[self._reader.format.name](RECALL_TOOL)
         self._replies: list[Json] = []
         self._hidden: list[Message] = []
         """The rounds that were answered, but for the results of the last."""

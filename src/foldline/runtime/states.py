@@ -22,6 +22,7 @@ from foldline.messages.message import Hints, Json, Media, Message, Text
 from foldline.messages.values import as_blocks, as_text, snapshot, without_surrogates
 from foldline.options import RECALL_TOOL, Options
 from foldline.providers import Format, format_of
+from foldline.providers.joiners import JOINERS
 from foldline.providers.limits import declared_limits
 from foldline.providers.models import meter_for
 from foldline.providers.reader import Reader
@@ -223,7 +224,8 @@ def _may_serve(request: Json, route: Route, options: Options, view: View, fixed:
     told = route.format or options.format or view.head or fixed.system.size or fixed.tools.size
     guessed = not told and "plain text looks like another format's" in format.rules
     prefilled = any(message.role == "assistant" for message in view.messages[-1:])
-    return bool(format.joiner and format.joiner.allows(request) and not guessed and not prefilled)
+    joiner = JOINERS.get(format.name)
+    return bool(joiner and joiner.allows(request) and not guessed and not prefilled)
 
 
 def _opening_brief(history: History) -> Message | None:

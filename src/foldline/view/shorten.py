@@ -11,7 +11,7 @@ from foldline.messages.load import Load
 from foldline.messages.message import Call, Media, Message, Opaque, Part, Result, Text
 from foldline.messages.tokens import excerpt, level
 from foldline.messages.values import as_text, encode
-from foldline.providers.base import read_call
+from foldline.providers.parts import read_call
 from foldline.providers.reader import Reader
 from foldline.view.boundary import reference
 

@@ -1,4 +1,4 @@
-"""What a format must know for foldline to answer the calls of a tool itself."""
+"""What every joiner does, and the sum of a turn's usage."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
