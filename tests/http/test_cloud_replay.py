@@ -17,6 +17,11 @@ from tests.support.provider import StandIn
 from tests.support.replies import reply_messages
 
 WINDOW = 16_000
+SETTINGS = {
+    "anthropic": {"cache_control": {"type": "ephemeral"}},
+    "converse": {"cached": True},
+    "gemini": {"model": "gemini-3.1-pro"},  # which checks signatures
+}
 
 
 def restate(talk, messages, reply):
@@ -41,9 +46,8 @@ def replay(path, cloud):
     transcript = load_transcript(str(path), whole=True)
     recorded = read_messages(transcript.request, transcript.format)
     api, events, reply = CLOUDS[cloud], [], None
-    caching = {"anthropic": {"cache_control": {"type": "ephemeral"}}, "converse": {"cached": True}}
     provider = StandIn(api, window=WINDOW, thinking=True)
-    talk = Conversation(api, **caching.get(api, {})).user("Let us begin.")
+    talk = Conversation(api, **SETTINGS[api]).user("Let us begin.")
     with CloudServer(provider) as server:
         client = foldline.wrap(
             cloud_client(cloud, server.url), window=WINDOW, on_event=events.append

@@ -138,8 +138,8 @@ def test_the_original_is_left_alone_and_a_second_wrap_replaces_the_first(cloud):
 
 @each_cloud
 @streamed_or_not
-def test_recall_is_served_in_messages_and_not_offered_in_the_other_formats(cloud, stream):
-    served = CLOUDS[cloud] == "anthropic"
+def test_recall_is_served_but_in_converse_where_it_is_not_offered(cloud, stream):
+    served = cloud != "converse"
     script = tool_loop("foldline_recall", {"query": "part_1"}, served, "Found it.")
     with CloudServer(provider := StandIn(window=WINDOW, script=script)) as server:
         client = foldline.wrap(cloud_client(cloud, server.url), window=WINDOW, serve_recall=True)

@@ -313,6 +313,20 @@ def _check_gemini(request, contents, calls):
             _answer_by_name(waiting, answers, where)
         waiting += made
     calls.waiting.update(call["name"] for call in waiting)
+    if re.search("gemini-[3-9]", request.get("model", "")):
+        _check_signed_turn(contents)
+
+
+def _check_signed_turn(contents):
+    """Since the user last spoke, the first call of each step has a signature."""
+    unsigned, first = False, True
+    for content in contents:
+        for part in content["parts"]:
+            if content["role"] == "user":
+                unsigned, first = unsigned and "functionResponse" in part, True
+            elif "functionCall" in part:
+                unsigned, first = unsigned or (first and not part.get("thoughtSignature")), False
+    require(not unsigned, "a function call is missing a thought_signature")
 
 
 def _answer_by_name(waiting, answers, where):

@@ -22,12 +22,20 @@ _EVENTS = ServerSentEvents()
 class ServingTurn(Turn):
     """Without `serve_recall`, or before the first boundary, it is a plain turn."""
 
-    serves = True
     _serving: Serving | None = None
     _whole = b""
     _trailer = b""
     """What follows the last event of a stream, such as `[DONE]`."""
     _finished = False
+
+    @property
+    def serves(self) -> bool:
+        """Not in a stream that is one JSON array, which no SDK or host asks for."""
+        format = FORMATS[self.format]
+        may_be_array = "a stream may be a JSON array" in format.rules
+        return not (may_be_array and format.streams(self._request)) or (
+            "alt=sse" in self._upstream.url
+        )
 
     async def open(self) -> None:
         """A reply that is not streamed takes its status from the last round, so all are run."""

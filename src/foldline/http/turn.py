@@ -94,8 +94,6 @@ class Turn:
     """Call `open`, answer with the status and headers of `reply`, `read` to the end, `close`."""
 
     reply: UpstreamReply
-    serves = False
-    """It answers the calls of a tool that foldline has declared."""
 
     def __init__(
         self,
@@ -122,6 +120,11 @@ class Turn:
         self._exchanged: Exchange | None = None
         self._splice, self._note = Splice(), HostNote(route.format)
         self._aside = self._settled = self._observed = False
+
+    @property
+    def serves(self) -> bool:
+        """It answers the calls of a tool that foldline has declared."""
+        return False
 
     async def open(self) -> None:
         """Raises `WindowTooSmall`, `HistoryWanted`, or the HTTP library's error for no reply."""

@@ -85,16 +85,16 @@ class Gemini(Format):
         return Message(role, parts, raw)
 
     def read_block(self, block: Json) -> Part:
-        if call := _get(block, "functionCall"):
+        if call := field(block, "functionCall"):
             return read_call(call.get("id"), call.get("name"), call.get("args") or {})
-        if answer := _get(block, "functionResponse"):
+        if answer := field(block, "functionResponse"):
             return self._read_result(answer)
-        if blob := _get(block, "inlineData") or _get(block, "fileData"):
-            kind = as_text(_get(blob, "mimeType"))
+        if blob := field(block, "inlineData") or field(block, "fileData"):
+            kind = as_text(field(blob, "mimeType"))
             # The SDK writes the alphabet of base64 that is meant for URLs.
             data = as_text(blob.get("data")).replace("-", "+").replace("_", "/")
-            return Media(media_kind(kind), data, kind, as_text(_get(blob, "fileUri")))
-        text, signature = as_text(block.get("text")), as_text(_get(block, "thoughtSignature"))
+            return Media(media_kind(kind), data, kind, as_text(field(blob, "fileUri")))
+        text, signature = as_text(block.get("text")), as_text(field(block, "thoughtSignature"))
         other = {k: v for k, v in without(block, "thought", *_SIGNATURE).items() if v is not None}
         if other and "text" not in other:
             return replace(read_opaque(other), kind=min(other))
@@ -119,19 +119,19 @@ class Gemini(Format):
     def write_block(self, block: Json, part: Part) -> Json:
         """Ids stay as they are, or absent, and so does the signature beside a call."""
         if isinstance(part, Call):
-            return _with(
-                block, "functionCall", _get(block, "functionCall") | {"args": part.arguments}
+            return with_field(
+                block, "functionCall", field(block, "functionCall") | {"args": part.arguments}
             )
         assert isinstance(part, Result)
-        answer = _get(block, "functionResponse")
+        answer = field(block, "functionResponse")
         key = _only_text(answer.get("response")) or ("error" if part.failed else "output")
         answer = (answer if part.media else without(answer, "parts")) | {
             "response": {key: part.text}
         }
-        return _with(block, "functionResponse", answer)
+        return with_field(block, "functionResponse", answer)
 
     def answer(self, reply: Message, call: Call, text: str) -> Json:
-        made = _get(as_blocks(reply.raw["parts"])[reply.parts.index(call)], "functionCall")
+        made = field(as_blocks(reply.raw["parts"])[reply.parts.index(call)], "functionCall")
         named = {key: made[key] for key in ("id", "name") if made.get(key)}
         return {
             "role": "user",
@@ -151,7 +151,7 @@ class Gemini(Format):
         return {"text": text}
 
     def preamble(self, request: Json) -> tuple[Any, Any]:
-        system = _get(request, self.system_key)
+        system = field(request, self.system_key)
         return as_object(system).get("parts", system), request.get("tools")
 
     def routing(self, request: Json) -> Json:
@@ -159,37 +159,37 @@ class Gemini(Format):
         return {key: request[key] for key in keys if key in request}
 
     def for_summary(self, request: Json) -> Json:
-        settings = _settings(request)
+        settings = settings_of(request)
         kept = without(settings, *(_key(settings, name) for name in _NOT_FOR_A_SUMMARY))
-        return _with(without(request, "stream"), "generationConfig", kept)
+        return with_field(without(request, "stream"), "generationConfig", kept)
 
     def tool(self, name: str, description: str, schema: Json) -> Json:
         function = {"name": name, "description": description, "parametersJsonSchema": schema}
         return {"functionDeclarations": [function]}
 
     def output_limit(self, request: Json) -> int | None:
-        return count(settings := _settings(request), _key(settings, "maxOutputTokens")) or None
+        return count(settings := settings_of(request), _key(settings, "maxOutputTokens")) or None
 
     def with_output_limit(self, request: Json, limit: int) -> Json:
-        settings = _with(_settings(request), "maxOutputTokens", limit)
-        return _with(request, "generationConfig", settings)
+        settings = with_field(settings_of(request), "maxOutputTokens", limit)
+        return with_field(request, "generationConfig", settings)
 
     def continues_a_reply(self, request: Json) -> bool:
-        return bool(_get(request, "continuationToken"))
+        return bool(field(request, "continuationToken"))
 
     def thinking_budget(self, request: Json) -> int:
-        thinking = as_object(_get(_settings(request), "thinkingConfig"))
+        thinking = as_object(field(settings_of(request), "thinkingConfig"))
         return count(thinking, _key(thinking, "thinkingBudget"))
 
     def answers_freely(self, request: Json) -> bool:
-        settings, tools = _settings(request), as_blocks(request.get("tools"))
-        calling = _get(_get(request, "toolConfig"), "functionCallingConfig")
+        settings, tools = settings_of(request), as_blocks(request.get("tools"))
+        calling = field(field(request, "toolConfig"), "functionCallingConfig")
         kinds = {key for tool in tools for key in tool if tool[key] is not None}
         return (
-            as_text(_get(calling, "mode")).upper() != "ANY"
-            and _get(settings, "responseMimeType") in (None, "text/plain")
-            and _get(settings, "responseModalities") in (None, [], ["TEXT"])
-            and not any(_get(settings, name) for name in _OUTPUT_FORMATS)
+            as_text(field(calling, "mode")).upper() != "ANY"
+            and field(settings, "responseMimeType") in (None, "text/plain")
+            and field(settings, "responseModalities") in (None, [], ["TEXT"])
+            and not any(field(settings, name) for name in _OUTPUT_FORMATS)
             and kinds <= {"functionDeclarations", "function_declarations"}
         )
 
@@ -201,7 +201,7 @@ class Gemini(Format):
         return super().text_request(model, "", messages) | instruction
 
     def usage(self, reply: Json) -> Usage | None:
-        usage = as_object(_get(reply, self.usage_key))
+        usage = as_object(field(reply, self.usage_key))
         prompt, answer, thoughts, cached = (
             count(usage, _key(usage, f"{kind}TokenCount"))
             for kind in ("prompt", "candidates", "thoughts", "cachedContent")
@@ -209,11 +209,11 @@ class Gemini(Format):
         return Usage(prompt, answer + thoughts, cached) if prompt else None
 
     def read_reply(self, reply: Json) -> ModelReply:
-        candidate = next(iter(as_blocks(reply.get("candidates"))), {})
-        parts = self.read_content(_get(candidate.get("content"), "parts"))
+        candidate = candidate_in(reply)
+        parts = self.read_content(field(candidate.get("content"), "parts"))
         if any(isinstance(part, Call) for part in parts):
             return ModelReply("", "a tool call")
-        ending = _ENDINGS.get(as_text(_get(candidate, "finishReason")), "an error")
+        ending = _ENDINGS.get(as_text(field(candidate, "finishReason")), "an error")
         return ModelReply(reply_text(parts), "a refusal" if _is_blocked(reply) else ending)
 
     def read_event(self, event: Json) -> StreamEvent:
@@ -227,6 +227,10 @@ class Gemini(Format):
     def error_body(self, status: int, code: str, message: str) -> Json:
         kind = _STATUSES.get(status, "INVALID_ARGUMENT")
         return {"error": {"code": status, "message": message, "status": kind}}
+
+
+def candidate_in(reply: Json) -> Json:
+    return next(iter(as_blocks(reply.get("candidates"))), {})
 
 
 def _numbered(parts: tuple[Part, ...]) -> tuple[Part, ...]:
@@ -252,11 +256,11 @@ def _only_text(response: Any) -> str:
 
 
 def _is_blocked(reply: Json) -> bool:
-    return bool(_get(_get(reply, "promptFeedback"), "blockReason"))
+    return bool(field(field(reply, "promptFeedback"), "blockReason"))
 
 
-def _settings(request: Json) -> Json:
-    return as_object(_get(request, "generationConfig"))
+def settings_of(request: Json) -> Json:
+    return as_object(field(request, "generationConfig"))
 
 
 @cache
@@ -268,9 +272,10 @@ def _key(fields: Json, name: str) -> str:
     return _snake_case(name) if _snake_case(name) in fields else name
 
 
-def _get(fields: Any, name: str) -> Any:
+def field(fields: Any, name: str) -> Any:
+    """In either spelling."""
     return fields.get(_key(fields, name)) if isinstance(fields, dict) else None
 
 
-def _with(fields: Json, name: str, value: Any) -> Json:
+def with_field(fields: Json, name: str, value: Any) -> Json:
     return {**fields, _key(fields, name): value}

@@ -72,12 +72,12 @@ class Joiner(ABC):
         """The events that end the stream."""
 
 
-def total_usage(replies: Sequence[Json], *outputs: str) -> Json:
+def total_usage(replies: Sequence[Json], *outputs: str, key: str = "usage") -> Json:
     """All the output, but only the last input: hosts take that for the size of their context."""
-    usages = [as_object(reply.get("usage")) for reply in replies]
+    usages = [as_object(reply.get(key)) for reply in replies]
     usage = dict(usages[-1])
-    for key in usage.keys() & outputs:
-        usage[key] = _sum([each.get(key) for each in usages])
+    for name in usage.keys() & outputs:
+        usage[name] = _sum([each.get(name) for each in usages])
     if isinstance(usage.get("total_tokens"), int):
         usage["total_tokens"] += _sum([each.get(outputs[0]) for each in usages[:-1]]) or 0
     return usage
