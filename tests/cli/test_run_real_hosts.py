@@ -19,7 +19,6 @@ WINDOW = 100_000
 TURNS, FILES, FILE_TOKENS = 4, 26, 3_500
 INSTRUCTION = "Every migration needs a rollback script."
 DETAIL = "the hatch code is 48213"
-EDITS = pytest.mark.xfail(reason="it rewrites old results once its history passes 256 KB")
 RULES = [f"Never touch the table ledger_{turn}." for turn in range(TURNS)]
 
 
@@ -78,10 +77,14 @@ class UsualPi(Host):
         return "read", {"path": path.name}
 
 
+def is_routing(body):
+    """Gemini CLI first asks a small model which should answer, and may start with a reply there."""
+    return "contents" in body and not body.get("tools")
+
+
 def answering(steps):
-    """Gemini CLI first asks a small model, without tools, which model should answer."""
     routing = json.dumps({"complexity_reasoning": "It is long.", "complexity_score": 90})
-    return lambda body: routing if "contents" in body and not body.get("tools") else steps.pop(0)
+    return lambda body: routing if is_routing(body) else steps.pop(0)
 
 
 def work(host, provider, turn, *options):
@@ -105,7 +108,7 @@ def behind_foldline(kind, folder, url):
 
 
 def turns_of(provider):
-    return [call for call in provider.main_calls if call.api != "gemini" or call.body.get("tools")]
+    return [call for call in provider.main_calls if not is_routing(call.body)]
 
 
 def assert_paid_once(provider, host):
@@ -123,13 +126,7 @@ def assert_paid_once(provider, host):
 
 @pytest.mark.parametrize(
     "kind",
-    [
-        UsualClaudeCode,
-        UsualCodex,
-        UsualOpenCode,
-        UsualPi,
-        pytest.param(UsualGeminiCli, marks=EDITS),
-    ],
+    [UsualClaudeCode, UsualCodex, UsualOpenCode, UsualPi, UsualGeminiCli],
     ids=lambda k: k.name,
 )
 def test_a_host_works_to_three_times_its_window(tmp_path, kind):
@@ -159,7 +156,7 @@ def test_a_host_works_to_three_times_its_window(tmp_path, kind):
         assert len(turns_of(provider)) == len(calls) + 2
         assert [DETAIL in call.text for call in turns_of(provider)[-2:]] == [False, True]
 
-        if kind in (UsualOpenCode, UsualGeminiCli):
+        if kind is UsualOpenCode:
             assert "there before you go on without foldline" in accounts
             return
         host.through, provider.script = (), answering(["On my own."])
@@ -167,7 +164,8 @@ def test_a_host_works_to_three_times_its_window(tmp_path, kind):
     alone = json.dumps(turns_of(provider)[-1].body)
     assert all(text in alone for text in (TASK, INSTRUCTION, SUMMARY, *RULES))
     # Reasoning that was signed beside the recall tool is refused once, and Claude Code drops it.
-    assert not provider.overflows and len(provider.invalid) <= (kind is UsualClaudeCode)
+    refused = [call for call in provider.log if call.failure and not is_routing(call.body)]
+    assert not provider.overflows and len(refused) <= (kind is UsualClaudeCode)
 
 
 def test_opencodes_plan_mode_costs_no_summary(tmp_path):
@@ -193,3 +191,15 @@ def test_claude_code_resumes_a_copy_as_compact_says(tmp_path):
         advice = host.run(*shorten, program="foldline").stdout.partition("To resume it: ")[2]
         host.run(*advice.split()[1:], "-p", "And now?")
     assert "<foldline-brief" in provider.main_calls[-1].text
+
+
+def test_gemini_cli_keeps_its_first_message_after_a_run_that_did_not_compact(tmp_path):
+    provider = StandIn()
+    with CloudServer(provider) as server:
+        host = UsualGeminiCli(tmp_path, server.url)
+        host.through = ["foldline", "run", "gemini", "--threshold", 400_000, "--"]
+        work(host, provider, 0)
+        assert "no compaction" in host.last.stderr and DETAIL in turns_of(provider)[-1].text
+        host.through, provider.script = (), answering(["On my own."])
+        host.ask("Go on.")
+    assert turns_of(provider)[-1].text.count(TASK) == 1

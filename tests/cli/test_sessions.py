@@ -8,6 +8,7 @@ import pytest
 from foldline.cli import main
 from tests.support.conversations import TASK
 from tests.transcripts.sessions import long_file
+from tests.transcripts.test_gemini_cli import TALK, file_of, user
 
 IDS = {
     "claude-code": "aaaa1111-0000-4000-8000-000000000001",
@@ -105,3 +106,12 @@ def test_a_session_that_cannot_be_read_is_neither_listed_nor_named(
     assert [row["id"] for row in rows] == list(IDS.values())
     newest = printed(capsys, "inspect", files["claude-code"])
     assert printed(capsys, "inspect", "last") == printed(capsys, "inspect", "aaaa") == newest
+
+
+@pytest.mark.parametrize("text", ["Osprey", "<state_snapshot>\nOsprey"])
+def test_a_search_finds_what_only_a_later_set_holds(tmp_path, capsys, text):
+    path = tmp_path / ".gemini/tmp/p/chats/session-1.jsonl"
+    path.parent.mkdir(parents=True)
+    path.write_bytes(file_of(*TALK, {"$set": {"messages": [user("e", text)]}}))
+    [row] = json.loads(printed(capsys, "sessions", "--search", "osprey", "--json"))
+    assert row["host"] == "gemini-cli" and "Osprey" in row["match"]

@@ -177,3 +177,11 @@ SESSIONS = ("claude-code", "codex", "pi", "pi-1")
 def long_file(kind, tokens=12_000, **shape):
     api, make = FILES[kind]
     return make(long_session(api, tokens, **shape).messages)
+
+
+def collapsed(text):
+    """An old result as Gemini CLI leaves it."""
+    start = text.encode()[:2_048].decode(errors="ignore")
+    gone = f"{len(text.encode()) - len(start.encode())} bytes omitted to conserve memory"
+    ending = f"\n... [Tool output collapsed from previous turn: {gone}] ..."
+    return text if start == text else start + ending

@@ -13,6 +13,7 @@ from foldline.transcripts import read_transcript
 from tests.support.conversations import TASK, prose
 from tests.support.prompt import texts
 from tests.support.strict import check
+from tests.transcripts.sessions import collapsed
 
 HEADER = {"sessionId": "s", "projectHash": "p"}
 CONTEXT = {"text": "<session_context>\nToday is Monday.\n</session_context>"}
@@ -81,7 +82,7 @@ TALK = user("a", "task"), reply("b", "plan", tokens=90), user("c", "go"), reply(
         ({"$patch": {"id": "b", "content": "masked"}}, "task masked go done", None),
         ({"$patch": {"removeIds": ["a", "b"]}}, "go done", None),
         ({"$patch": {"orderIds": ["a", "b"]}}, "go done task plan", None),
-        ({"$set": {"messages": [user("e", "summary")]}}, "summary", None),
+        ({"$set": {"messages": [user("e", "<state_snapshot>")]}}, "<state_snapshot>", None),
         ({"$set": {"lastUpdated": "noon"}}, "task plan go done", None),
     ],
 )
@@ -164,3 +165,32 @@ def test_a_brief_is_in_its_place_after_the_spacer_and_is_never_the_users_words(l
     blocks = parse(compactor.compact(request, budget=6_000).brief).blocks
     assert [block.body for block in blocks if block.tag == "user"] == [TASK] * in_place
     assert any(TASK in block.body for block in blocks)
+
+
+def test_what_only_a_later_set_holds_is_in_the_whole_unless_that_is_a_compaction():
+    more = {"$set": {"messages": [*TALK[2:], user("e", "more")]}}
+    assert said(*TALK, more, whole=True) == ["task", "plan", "go", "done", "more"]
+    summary = {"$set": {"messages": [user("e", "<state_snapshot>a"), user("f", "go")]}}
+    assert said(*TALK, summary, whole=True) == ["task", "plan", "go", "done"]
+
+
+def test_results_that_the_host_shortened_can_be_had_uncut():
+    long, other = prose(900, 1), prose(900, 2)
+    records = [user("a", "task")]
+    for id, now in (("x", collapsed(long)), ("y", other)):
+        records += [reply(f"r{id}", "", call(id)), user(id, [answer(id, long)])]
+        records += [{"$patch": {"id": id, "content": [answer(id, now)]}}]
+    transcript = read_transcript(file_of(*records))
+    assert long not in texts(transcript.request["contents"])
+    assert [text for text in texts(transcript.uncut()["contents"]) if text != "read"][1:] == [
+        long,
+        other,
+    ]
+
+
+def test_a_first_message_that_was_joined_to_the_context_is_parted_from_it():
+    assert read_transcript(file_of(user("a", [CONTEXT]), user("b", "task"), *TALK[1:])).mend is None
+    joined = read_transcript(file_of(user("a", [CONTEXT, {"text": "task"}]), *TALK[1:]))
+    mended = read_transcript(joined.mend())
+    assert mended.data.startswith(joined.data)
+    assert mended.request == joined.request and mended.mend is None

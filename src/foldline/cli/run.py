@@ -18,14 +18,14 @@ from foldline.errors import FoldlineError, InvalidInput
 from foldline.events import Event
 from foldline.http.endpoint import split_url
 from foldline.integrations.hosts.child import run_child
-from foldline.integrations.hosts.hand_back import hand_back
+from foldline.integrations.hosts.hand_back import hand_back, mend
 from foldline.integrations.hosts.launchers import LAUNCHERS, Launch, Launcher, Wish
 from foldline.options import BRIEF, SUMMARIES, TIMING
 from foldline.proxy.metrics import Metrics
 from foldline.proxy.server import serving
 from foldline.proxy.settings import Settings
 from foldline.store import Store, default_location, open_store
-from foldline.transcripts.sessions import find_sessions, sessions_at
+from foldline.transcripts.sessions import SessionFile, find_sessions, sessions_at
 from foldline.view.report import Report
 
 HostName = Literal["claude", "codex", "opencode", "gemini", "pi"]
@@ -65,8 +65,8 @@ def run(
         with TemporaryDirectory(prefix="foldline-") as folder, _HeldLog():
             launch, status = asyncio.run(behind_proxies(Path(folder)))
         tell(tally.account(archive))
-        if tally.reports:
-            tell(_handed_back(host, launcher, launch, tally, archive, started))
+        if tally.requests:
+            _hand_back(host, launcher, _used(launcher, launch, started), tally, archive)
     return status
 
 
@@ -82,6 +82,10 @@ class _Tally(Metrics):
     def conversations(self) -> set[str]:
         return {report.conversation for report in self.reports}
 
+    @property
+    def requests(self) -> int:
+        return self._calls["request"]
+
     def event(self, event: Event) -> None:
         if event.kind == "compacted" and event.report and event.report.reason:
             self.reports.append(event.report)
@@ -91,9 +95,9 @@ class _Tally(Metrics):
         self._calls["request"] += api != "other"
 
     def account(self, store: Store) -> str:
-        if not self._calls["request"]:
+        if not self.requests:
             return "no request for a model came through the proxy"
-        requests = counted(self._calls["request"], "request")
+        requests = counted(self.requests, "request")
         if not self.reports:
             return f"{requests}, and no compaction was needed"
         freed = sum(max(one.tokens_before - one.tokens_after, 0) for one in self.reports)
@@ -144,22 +148,27 @@ class _HeldLog(logging.Handler):
             tell(line if times == 1 else f"{line} ({times:,} times)")
 
 
-def _handed_back(
-    command: str, launcher: Launcher, launch: Launch, tally: _Tally, store: Store, started: float
-) -> str:
+def _used(launcher: Launcher, launch: Launch, started: float) -> list[SessionFile]:
     named = sessions_at(launcher.host, map(Path, launch.files))
     every = {one.path.resolve(): one for one in (*find_sessions(), *named)}.values()
-    used = [one for one in every if one.host == launcher.host and one.modified >= started]
-    names = tally.conversations if launcher.hands_back else ()
+    return [one for one in every if one.host == launcher.host and one.modified >= started]
+
+
+def _hand_back(
+    command: str, launcher: Launcher, used: list[SessionFile], tally: _Tally, store: Store
+) -> None:
+    done = []
     try:
-        done = [one for name in names if (one := hand_back(store, name, used))]
+        done = [one for name in tally.conversations if (one := hand_back(store, name, used))]
+        if not done:
+            mend(used)
     except (FoldlineError, OSError) as error:
         tell(f"the session's file is as {command} left it: {error}")
-        done = []
     if done:
         files = ", ".join(str(session.path) for session in done)
-        return f"the compaction is in {files}, so the session also goes on without foldline"
-    return (
-        f"the session may have outgrown its window: resume it with `foldline run {command}`, "
-        f"and use {launcher.compact_command} there before you go on without foldline"
-    )
+        tell(f"the compaction is in {files}, so the session also goes on without foldline")
+    elif tally.reports:
+        tell(
+            f"the session may have outgrown its window: resume it with `foldline run {command}`, "
+            f"and use {launcher.compact_command} there before you go on without foldline"
+        )

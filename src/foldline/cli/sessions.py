@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from datetime import datetime
-from itertools import islice
+from itertools import chain, islice
 from typing import Annotated, Any
 
 from cyclopts import Parameter
@@ -43,7 +43,7 @@ def sessions(
 
 def _rows(sessions: Sequence[SessionFile], wanted: str) -> Iterator[dict[str, Any]]:
     for session, messages, hints in read_sessions(sessions):
-        match = _match(messages, wanted) if wanted else None
+        match = _match(messages, hints.summaries, wanted) if wanted else None
         if match or not wanted:
             modified = datetime.fromtimestamp(session.modified).astimezone()
             yield {
@@ -65,10 +65,12 @@ def _opening(messages: Sequence[Message], injected: frozenset[str]) -> str:
     return next((one.text for one in segments if one.kind in TYPED), "")
 
 
-def _match(messages: Sequence[Message], wanted: str) -> str | None:
-    for part in (part for message in messages for part in message.parts):
-        if isinstance(part, Text | Call | Result) and (at := part.text.lower().find(wanted)) >= 0:
-            return one_line(part.text[max(at - _BEFORE_A_MATCH, 0) :])
+def _match(messages: Sequence[Message], summaries: frozenset[str], wanted: str) -> str | None:
+    parts = (part for message in messages for part in message.parts)
+    texts = (part.text for part in parts if isinstance(part, Text | Call | Result))
+    for text in chain(texts, sorted(summaries)):
+        if (at := text.lower().find(wanted)) >= 0:
+            return one_line(text[max(at - _BEFORE_A_MATCH, 0) :])
     return None
 
 

@@ -5,7 +5,7 @@ from itertools import takewhile
 
 from msgspec.structs import astuple, replace
 
-from foldline.brief import adopted_identity, repinned
+from foldline.brief import SPACER, adopted_identity, repinned
 from foldline.engine import economy
 from foldline.engine.clearing import clearable, cleared
 from foldline.engine.decisions import Commit, Decision, Fold, Rewrite, Send, Wait
@@ -48,7 +48,8 @@ def adopt(state: State) -> Rewrite | None:
     view = state.view
     if state.boundary or not (state.serves and view.replied):
         return None
-    if not any(map(adopted_identity, takewhile(lambda m: m.role != "assistant", view.messages))):
+    opening = takewhile(lambda m: m.role != "assistant" or m.text == SPACER, view.messages)
+    if not any(map(adopted_identity, opening)):
         return None
     recipe = replace(view.recipe, unsigned=view.replied, tool=state.tool_to_serve)
     return Rewrite(recipe, "it goes on from a brief that its host has kept")

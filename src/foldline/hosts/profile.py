@@ -88,6 +88,10 @@ class HostProfile(_Table, frozen=True):
     """Patterns for a block that ends the user's newest message, and is gone in the next turn."""
     lasting_notes: list[str] = []
     """Patterns for text in the first message that the model needs after a compaction too."""
+    cut_endings: list[str] = []
+    """Patterns for what it puts in place of the end of an old result."""
+    media_stand_ins: list[str] = []
+    """Texts that it puts in place of old media."""
     starved_turns: list[str] = []
     """Phrases in the system prompt of turns whose output limit it lowers as the history grows."""
     starved_summaries: list[str] = []

@@ -120,7 +120,7 @@ class Core:
         state = self._open_live(request, route)
         if state is None or state.unread:
             return request
-        return state.with_served_tool(state.view.request(request))
+        return state.with_served_tool(state.view.request(state.request))
 
     def prepare(self, request: Json, format: str | None) -> Steps[Json]:
         route = Route(send=self._send, format=format)

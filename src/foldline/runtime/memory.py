@@ -5,7 +5,7 @@ view.
 """
 
 import os
-from collections.abc import Hashable, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 from threading import Lock
 from typing import NamedTuple
@@ -18,6 +18,7 @@ from foldline.engine.lessons import LIMITS_LAST, Lessons
 from foldline.engine.state import Owner, Preamble, State
 from foldline.messages.message import Json, Rank
 from foldline.messages.rounds import latest_reply
+from foldline.providers import Format
 from foldline.providers.limits import Caps
 from foldline.providers.reader import Reader
 from foldline.view.boundary import Boundary
@@ -76,21 +77,23 @@ class Memory:
 
     # Histories, so that only their new messages are read
 
+    def seen(self, owner: Owner, format: Format) -> Iterator[Seen]:
+        """The newest first."""
+        with self._lock:
+            every = list(self._seen)
+        return (s for s in reversed(every) if s.owner == owner and s.view.reader.format == format)
+
     def closest(
         self, owner: Owner, reader: Reader, raws: Sequence[Json]
     ) -> tuple[Seen | None, int]:
         """The history that shares the most messages with `raws`, and how many."""
         best, most = None, 0
-        with self._lock:
-            candidates = list(self._seen)
-        for seen in reversed(candidates):
-            history = seen.view.history
-            if seen.owner == owner and history.reader == reader:
-                same = history.shared_with(raws)
-                if same > max(most, history.head):
-                    best, most = seen, same
-                    if _is_continued(seen, same):
-                        break
+        for seen in self.seen(owner, reader.format):
+            same = seen.view.history.shared_with(raws) if seen.view.reader == reader else 0
+            if same > max(most, seen.view.history.head):
+                best, most = seen, same
+                if _is_continued(seen, same):
+                    break
         return best, most
 
     def saw(self, seen: Seen, last: Seen | None, same: int) -> None:

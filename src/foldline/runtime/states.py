@@ -33,6 +33,7 @@ from foldline.runtime.files import read_pins
 from foldline.runtime.memory import UNFOLDED, Memory, Seen
 from foldline.store.tool import DEFINITION
 from foldline.view.history import History
+from foldline.view.restore import restored
 from foldline.view.sources import Marks
 from foldline.view.view import UNTOUCHED, View
 
@@ -96,6 +97,10 @@ class States:
         memory, owner = self._memory, self.owner(request, route)
         model = format.model(request)
         reader, raws = Reader(format, meter_for(model)), format.messages(request)
+        if owner.person and format.name == "gemini":
+            histories = (seen.view.history for seen in memory.seen(owner, format))
+            if whole := restored(raws, histories):
+                request, raws = format.with_messages(request, whole), whole
         last, same = memory.closest(owner, reader, raws)
         is_new = lazily and len(raws) >= LEAST_MESSAGES and same < OPENING
         if is_new and (

@@ -7,6 +7,7 @@ A compaction is a `$set` record, or for those older files a new document. The fi
 even where the host would drop it with its context.
 """
 
+import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import takewhile
@@ -18,10 +19,12 @@ from foldline.messages.values import strings_in
 from foldline.transcripts.source import Source, get, objects
 from foldline.transcripts.transcript import Compacted, Transcript
 from foldline.transcripts.tree import Stamps
+from foldline.view.restore import is_left_of
 
 _COMMANDS = ("/", "?")
 _CONTEXT = ("<session_context>", "<hook_context>")
 """The host leaves these out when it resumes, and makes its context anew."""
+_COMPACTED = re.compile(rf"(?m)^(?:<state_snapshot>|<foldline-brief|{re.escape(SPACER)})")
 _SPACER = {"role": "model", "parts": [{"text": SPACER}]}
 """The host may join a first message to its context, and then leave out both."""
 
@@ -49,13 +52,21 @@ def read(source: Source, whole: bool) -> Transcript:
             _add_input(contents, list(_results_only_in(message, messages, index + 1)))
     model = next(filter(None, (get(message, "model", str) for message in reversed(messages))), "")
     request = {"model": model, "contents": contents}
-    unread = _unread(source, request)
+    unread, is_joined = _unread(source, request), not source.document and _is_joined(messages)
     return Transcript(
         request=request,
         format="gemini",
         kind="gemini-cli",
-        hints=Hints(host="gemini-cli", usage=usage, faults=tuple(source.faults), unread=unread),
+        hints=Hints(
+            host="gemini-cli",
+            usage=usage,
+            faults=tuple(source.faults),
+            unread=unread,
+            summaries=frozenset(session.summaries),
+        ),
         write=partial(_write, source, model),
+        uncut=lambda: request | {"contents": list(map(session.uncut, contents))},
+        mend=partial(_part_from_context, source, messages) if is_joined else None,
     )
 
 
@@ -67,6 +78,10 @@ class _GeminiSession:
         self.messages: dict[str, Json] = {}
         self.stale: set[str] = set()
         """The replies whose usage counted messages that are gone."""
+        self.summaries: set[str] = set()
+        """Those that were passed over, if `whole`."""
+        self._results: dict[str, list[Json]] = {}
+        """By the id of their call, as they were first written."""
 
     def apply(self, record: Json) -> None:
         if isinstance(target := record.get("$rewindTo"), str):
@@ -83,14 +98,28 @@ class _GeminiSession:
         elif "sessionId" in record:
             self._add(objects(record, "messages"))
 
+    def uncut(self, content: Json) -> Json:
+        def whole(part: Json) -> Json:
+            earlier = (one for id in _answers([part]) for one in self._results.get(id, ()))
+            return next((one for one in earlier if is_left_of(part, one)), part)
+
+        return content | {"parts": list(map(whole, content["parts"]))}
+
     def _add(self, messages: list[Json]) -> None:
         self.messages |= {m["id"]: m for m in messages if get(m, "id", str)}
+        for part in (part for message in messages for part in _parts(message.get("content"))):
+            for id in filter(None, _answers([part])):
+                self._results.setdefault(id, []).append(part)
 
     def _replace(self, messages: list[Json]) -> None:
         if not (self._whole and self.messages):
             self.stale.update(self.messages)
             self.messages = {}
             self._add(messages)
+        elif summaries := [text for text in _texts(messages) if _COMPACTED.search(text)]:
+            self.summaries.update(summaries)  # The rest are copies.
+        else:
+            self._add([m for m in messages if get(m, "id", str) not in self.messages])
 
     def _patch(self, patch: Json) -> None:
         for update in (patch, *objects(patch, "updates")):
@@ -113,6 +142,10 @@ class _GeminiSession:
 def _parts(content: Any) -> list[Json]:
     items = content if isinstance(content, list) else [content]
     return [item if isinstance(item, dict) else {"text": str(item)} for item in items if item]
+
+
+def _texts(messages: list[Json]) -> list[str]:
+    return [get(p, "text", str) for message in messages for p in _parts(message.get("content"))]
 
 
 def _answers(parts: list[Json]) -> list[str]:
@@ -189,6 +222,21 @@ def _unread(source: Source, request: Json) -> tuple[str, ...]:
     held = set(strings_in(request["contents"]))
     texts = dict.fromkeys(strings_in(source.document.get("messages")))
     return tuple(text for text in texts if text.strip() and text not in held)
+
+
+def _is_joined(messages: list[Json]) -> bool:
+    """Whether the first message is one with the context, as after the host has shortened any."""
+    opening = "".join(_texts(messages[:1])).lstrip()
+    return opening.startswith(_CONTEXT) and bool(_input(messages[0]))
+
+
+def _part_from_context(source: Source, messages: list[Json]) -> bytes:
+    joined, own, stamps = messages[0], _input(messages[0]), Stamps(source, "")
+    context = [part for part in _parts(joined["content"]) if part not in own]
+    first = {"id": stamps.uuid(), "timestamp": stamps.time(), "type": "user", "content": own}
+    order = [message["id"] for message in (joined, first, *messages[1:])]
+    patch = {"id": joined["id"], "content": context, "orderIds": order}
+    return source.with_records([first, {"$patch": patch}])
 
 
 def _write(source: Source, model: str, result: Compacted) -> bytes:

@@ -45,6 +45,10 @@ class Transcript:
     """The file as it is after a compaction of `request`."""
     data: bytes = b""
     """The file as it was read."""
+    uncut: Callable[[], Json] | None = None
+    """`request` with its results as they were before the host shortened them."""
+    mend: Callable[[], bytes] | None = None
+    """Set if the host would lose a message when it resumes. The file with which it does not."""
 
 
 def unread(source: Source) -> tuple[str, ...]:

@@ -50,18 +50,30 @@ def hand_back(
     ):
         boundary, cut = newer, later
     data = transcript.write(_compaction(transcript, messages, cut.start, boundary))
+    return session if _grown(session, transcript.data, data) else None
+
+
+def mend(sessions: Sequence[SessionFile]) -> None:
+    """Keeps a message that the host would lose when it resumes. With several, one may be in use."""
+    match list(_read(sessions)):
+        case [(session, transcript, _)] if transcript.mend:
+            _grown(session, transcript.data, transcript.mend())
+
+
+def _grown(session: SessionFile, before: bytes, after: bytes) -> bool:
     with session.path.open("ab") as file:
-        if not data.startswith(transcript.data) or file.tell() != len(transcript.data):
-            return None
-        file.write(data[len(transcript.data) :])
-    return session
+        if not after.startswith(before) or file.tell() != len(before):
+            return False
+        file.write(after[len(before) :])
+    return True
 
 
 def _read(sessions: Sequence[SessionFile]) -> Iterator[_File]:
     for session in sessions:
         with suppress(InvalidInput):
             transcript = load_transcript(session.path)
-            yield _File(session, transcript, read_messages(transcript.request, transcript.format))
+            request = transcript.uncut() if transcript.uncut else transcript.request
+            yield _File(session, transcript, read_messages(request, transcript.format))
 
 
 def _with_its_summary(store: Store, last: Boundary) -> Boundary | None:
@@ -111,9 +123,9 @@ def _pieces(message: Message) -> list[object]:
 
 
 def _results(messages: Sequence[Message]) -> set[tuple[str, str]]:
-    """pi keeps a second id after the bar."""
+    """pi keeps a second id after a bar, and Gemini CLI puts the tool's name first."""
     results = (result for message in messages for result in message.results if result.call_id)
-    return {(result.call_id.partition("|")[0], result.text) for result in results}
+    return {(r.call_id.partition("|")[0].removeprefix(f"{r.name}__"), r.text) for r in results}
 
 
 def _compaction(

@@ -19,7 +19,7 @@ from urllib.parse import urlsplit
 
 from foldline.errors import FoldlineError, InvalidInput
 from foldline.messages.message import Json
-from foldline.messages.values import as_object
+from foldline.messages.values import as_blocks, as_object
 from foldline.transcripts.sessions import host_folder
 
 _BASE_URLS = {
@@ -33,6 +33,14 @@ _CLAUDE_MANAGED = ("/etc/claude-code", "/Library/Application Support/ClaudeCode"
 _CLAUDE_CLOUDS = re.compile("CLAUDE_CODE_USE_(BEDROCK|VERTEX|FOUNDRY)")
 _NEVER = 10**9
 """A number of tokens."""
+_GEMINI_MASKS_AT = 45758817
+"""The flag for how many tokens of results Gemini CLI keeps before it masks older ones."""
+_GEMINI_OPTIONS = {
+    # Its compaction has no switch for one run. It starts at half of a million tokens, as reported.
+    "window": 500_000,
+    # The results that it shortens are put back only for a named person.
+    "tenant": f"user-{Path.home().name}",
+}
 _SECONDS_TO_ANSWER = 120
 
 
@@ -63,8 +71,6 @@ class Launcher:
     compact_command: str = "/compact"
     options: Mapping[str, Any] = field(default_factory=dict)
     """Defaults for the compactor."""
-    hands_back: bool = True
-    """Not where the host puts a turn of its own before a brief, which then reads as pasted text."""
 
 
 async def _claude(wish: Wish) -> Launch:
@@ -165,7 +171,12 @@ async def _gemini(wish: Wish) -> Launch:
         files = [*_in_project(".env", ".gemini/.env"), home / ".env", home / ".gemini/.env"]
         _check_unnamed(wish, name, files)
     upstream = wish.upstream or os.environ.get(name) or _origin(_BASE_URLS["google"])
-    return Launch(wish.arguments, {name: await wish.proxied(upstream)})
+    # The setting for this could be given only in a file that root owns.
+    theirs = _read(Path(os.environ.get("GEMINI_EXP", "")))
+    flags = [*as_blocks(theirs.get("flags")), {"flagId": _GEMINI_MASKS_AT, "intValue": str(_NEVER)}]
+    file = wish.folder / "experiments.json"
+    file.write_text(json.dumps(theirs | {"flags": flags}))
+    return Launch(wish.arguments, {name: await wish.proxied(upstream), "GEMINI_EXP": str(file)})
 
 
 async def _pi(wish: Wish) -> Launch:
@@ -188,8 +199,7 @@ LAUNCHERS = {
     "claude": Launcher("claude-code", _claude),
     "codex": Launcher("codex", _codex),
     "opencode": Launcher("opencode", _opencode),
-    # Its compaction has no switch for one run. It starts at half of a million tokens, as reported.
-    "gemini": Launcher("gemini-cli", _gemini, "/compress", {"window": 500_000}, hands_back=False),
+    "gemini": Launcher("gemini-cli", _gemini, "/compress", _GEMINI_OPTIONS),
     "pi": Launcher("pi", _pi),
 }
 
