@@ -1,13 +1,14 @@
 """With `serve_recall`, Gemini gets what was folded, and its client sees one ordinary reply."""
 
 import json
+from functools import partial
 
 import pytest
 
 import foldline
 from foldline.runtime.serving import MOST_ROUNDS
 from foldline.store import RECALL_TOOL
-from tests.http.cloud_sdks import cloud_client
+from tests.http.cloud_sdks import ask, cloud_client
 from tests.http.test_served_tool import OUTPUT, READ, RECALL, SECRET
 from tests.promises.agent import WINDOW, new_talk, rewrites
 from tests.proxy.running import proxy
@@ -125,3 +126,11 @@ def test_the_sdks_chat_calls_its_own_function_beside_it(provider, talk, stream):
     assert RECALL_TOOL not in repr(chat.get_history()) and "Found." in repr(chat.get_history())
     assert provider.main_calls[-1].text.count(SECRET) == 2
     assert rewrites(provider) == 0 and not any(call.failure for call in provider.log)
+
+
+def test_send_may_return_the_sdks_object(provider, talk):
+    provider.script = [Reply("Looking.", (RECALL,)), "Found."]
+    with CloudServer(provider) as server:
+        send = partial(ask, cloud_client("gemini", server.url), "gemini")
+        compactor = foldline.Compactor(send, window=WINDOW, background=False, serve_recall=True)
+        assert compactor.complete(talk.request).text == "Looking.\n\nFound."

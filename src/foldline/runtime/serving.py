@@ -53,7 +53,7 @@ class Serving:
                 response = yield Ask(send, body)
         if (joined := self.joined()) is reply or reply.get("error"):
             return response
-        return joined if isinstance(response, dict) else type(response).model_construct(**joined)
+        return joined if isinstance(response, dict) else self.joiner.rebuilt(type(response), joined)
 
     def after(self, reply: Json) -> Json | None:
         """The next request, if the reply calls recall alone. It reads and writes the store."""

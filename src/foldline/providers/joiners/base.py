@@ -57,6 +57,10 @@ class Joiner(ABC):
     @abstractmethod
     def joined(self, replies: Sequence[Json]) -> Json: ...
 
+    def rebuilt(self, kind: Any, reply: Json) -> Any:
+        """As an object of an SDK's class."""
+        return kind.model_construct(**reply)
+
     # Streams
 
     @abstractmethod

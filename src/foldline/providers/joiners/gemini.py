@@ -1,6 +1,7 @@
 """Joins replies of Gemini's generateContent."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from foldline.messages.message import Call, Json
 from foldline.messages.values import as_blocks, as_object, without
@@ -63,6 +64,9 @@ class GeminiJoiner(Joiner):
             last = replies[-1]["usageMetadata"]
             usage["totalTokenCount"] += sum(usage.get(key, 0) - last.get(key, 0) for key in outputs)
         return _holding({**replies[-1], "usageMetadata": usage}, parts)
+
+    def rebuilt(self, kind: Any, reply: Json) -> Any:
+        return kind.model_validate(reply)
 
     def shown(self, event: Json) -> list[Json]:
         if event.get("error"):
