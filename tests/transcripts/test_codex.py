@@ -1,5 +1,11 @@
 """A Codex rollout is read as what the host would send now."""
 
+import json
+
+import pytest
+
+from foldline import Compactor
+from tests.support.conversations import prose
 from tests.transcripts.sessions import CodexLog, item, said
 
 
@@ -54,3 +60,21 @@ def test_labels_tell_the_hosts_blocks_from_the_users():
         labels = {"internal_chat_message_metadata_passthrough": {"content_item_kinds": [label]}}
         log.record("response_item", **item("user", words), **labels)
     assert log.read().hints.injected == {"setup"}
+
+
+@pytest.mark.parametrize(("tokens", "is_held"), [(20, True), (3_000, False)])
+def test_codex_is_told_that_it_has_sent_its_context_only_if_that_is_still_whole(tokens, is_held):
+    rules = item("user", f"# AGENTS.md instructions for /shop\n{prose(tokens)}")
+    labels = {"content_item_kinds": ["agents_md.instructions"]}
+    log = CodexLog().record("response_item", **item("developer", "Be careful."))
+    log.record("response_item", **rules, internal_chat_message_metadata_passthrough=labels)
+    log.record("world_state", full=True, state={"day": 1}).record("turn_context", model="gpt-5.5")
+    log.record("world_state", full=False, state={"day": 2})
+    for turn in range(8):
+        log.user(f"Step {turn}.").reply(prose(800, turn))
+    transcript = log.read()
+    result = Compactor().compact(transcript.request, budget=2_500, hints=transcript.hints)
+    added = map(json.loads, transcript.write(result).removeprefix(transcript.data).splitlines())
+    told = [r["payload"] for r in added if r["type"] in ("world_state", "turn_context")]
+    days = [{"full": day == 1, "state": {"day": day}} for day in (1, 2)]
+    assert told == [*days, {"model": "gpt-5.5"}] * is_held

@@ -4,6 +4,7 @@ A compaction is a `compacted` record, and a token count so that Codex does not c
 """
 
 from functools import partial
+from itertools import takewhile
 
 from foldline.messages.message import Fault, Hints, Json, Usage
 from foldline.transcripts.source import Source, get, objects
@@ -47,6 +48,10 @@ class _CodexHistory:
         self.counts: Json = {}
         self.now = ""
         """The time of the record that is being read."""
+        self._context: dict[str, str] = {}
+        """What Codex has told the model of its setting: the newest text with each first line."""
+        self._told: list[tuple[str, Json]] = []
+        self._turn: Json = {}
         self._times: list[str] = []
         self._summaries: set[str] = set()
         self._typed: list[int] = []
@@ -68,8 +73,26 @@ class _CodexHistory:
         if text := get(get(payload, "base_instructions", dict), "text", str):
             self.settings["instructions"] = text
 
+    def told(self, items: list[Json]) -> list[tuple[str, Json]]:
+        """The records that keep Codex from sending its context again, if `items` hold it."""
+        held = "".join(text for item in items for text in _texts(item))
+        is_held = all(text.strip() in held for text in self._context.values())
+        return [*self._told, ("turn_context", self._turn)] if self._told and is_held else []
+
+    def world(self, payload: Json) -> None:
+        """It follows the items that tell it, and is whole or a change to the last."""
+        context = takewhile(
+            lambda i: i.get("role") == "developer" or _injected(i), reversed(self.items)
+        )
+        texts = [text for item in list(context)[::-1] for text in _texts(item)]
+        self._context |= {text.partition("\n")[0]: text for text in texts}
+        if payload.get("full"):
+            self._told = [("world_state", payload)]
+        elif self._told:
+            self._told.append(("world_state", payload))
+
     def turn(self, payload: Json) -> None:
-        self._unmeasured = None
+        self._unmeasured, self._turn = None, payload
         if model := get(payload, "model", str):
             self.settings["model"] = model
 
@@ -119,7 +142,7 @@ class _CodexHistory:
         self.items, self._times = items, self._times_of(items)
         self._summaries |= {summary} - {""}
         self._typed = [i for i, item in enumerate(self.items) if self._is_kept_by_codex(item)]
-        self._usage, self._early, self._unmeasured = {}, None, None
+        self._usage, self._early, self._unmeasured, self._told = {}, None, None, []
 
     def rolled_back(self, payload: Json) -> None:
         turns = min(get(payload, "num_turns", int), len(self._typed))
@@ -128,7 +151,7 @@ class _CodexHistory:
             del self._times[len(self.items) :]
             while self._usage and next(reversed(self._usage)) >= len(self.items):
                 self._usage.popitem()
-            self._early = self._unmeasured = None
+            self._early, self._unmeasured, self._told = None, None, []
 
     def _times_of(self, kept: list[Json]) -> list[str]:
         """The user's messages keep their times through a compaction, which keeps the newest."""
@@ -139,12 +162,12 @@ class _CodexHistory:
         return [(times.get(_words(item)) or [""]).pop() for item in reversed(kept)][::-1]
 
     def _is_kept_by_codex(self, item: Json) -> bool:
-        texts = [get(block, "text", str) for block in objects(item, "content")]
-        return item.get("role") == "user" and self._summaries.isdisjoint(texts)
+        return item.get("role") == "user" and self._summaries.isdisjoint(_texts(item))
 
 
 _STEPS = {
     "session_meta": _CodexHistory.session,
+    "world_state": _CodexHistory.world,
     "turn_context": _CodexHistory.turn,
     "user_message": _CodexHistory.typed,
     "item_completed": _CodexHistory.typed,
@@ -155,9 +178,12 @@ _STEPS = {
 }
 
 
+def _texts(item: Json) -> list[str]:
+    return [get(block, "text", str) for block in objects(item, "content")]
+
+
 def _words(item: Json) -> str:
-    blocks = objects(item, "content") if item.get("role") == "user" else []
-    return "".join(get(block, "text", str) for block in blocks)
+    return "".join(_texts(item)) if item.get("role") == "user" else ""
 
 
 def _is_reply(item: Json) -> bool:
@@ -180,7 +206,7 @@ def _write(source: Source, history: _CodexHistory, result: Compacted) -> bytes:
     if not result.report.compacted:
         return source.data
     replacement = {"message": result.brief, "replacement_history": result.request["input"]}
-    steps = [("compacted", replacement)]
+    steps = [("compacted", replacement), *history.told(result.request["input"])]
     if history.counts:
         # Left with its old count, Codex would compact again as soon as it resumes.
         size = dict.fromkeys(get(history.counts, "last_token_usage", dict), 0)
