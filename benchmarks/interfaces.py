@@ -28,24 +28,11 @@ from tests.integrations.hosts.plugin import job_for, run, summarised
 from tests.proxy.running import proxy
 from tests.support.conversations import Conversation, long_session, png, prose
 from tests.support.provider import SUMMARY
+from tests.support.replies import BODIES, Reply, Usage
 from tests.support.strict import PATHS
 
 WINDOW = 64_000
 FORMATS = ("chat", "anthropic", "responses", "pi")
-_REPLY = {
-    "choices": [{"message": {"role": "assistant", "content": SUMMARY}, "finish_reason": "stop"}],
-    "content": [{"type": "text", "text": SUMMARY}],
-    "stop_reason": "end_turn",
-    "output": [
-        {
-            "type": "message",
-            "role": "assistant",
-            "content": [{"type": "output_text", "text": SUMMARY}],
-        }
-    ],
-    "status": "completed",
-}
-"""A reply in each of the three APIs at once."""
 
 
 def images(api):
@@ -176,12 +163,16 @@ INTERFACES = {
 }
 
 
+_APIS = {path: api for api, path in PATHS.items()} | {"Content": "gemini", "converse": "converse"}
+
+
 class _Upstream(BaseHTTPRequestHandler):
     protocol_version = "HTTP/1.1"
 
     def do_POST(self):
         self.rfile.read(int(self.headers["content-length"]))
-        self._send(_REPLY)
+        api = next(api for ending, api in _APIS.items() if self.path.endswith(ending))
+        self._send(BODIES[api](Reply(SUMMARY), "1", Usage(0, 0, 0, 0), None) | {"model": "m"})
 
     def do_GET(self):
         self._send({})
