@@ -143,3 +143,17 @@ def test_when_the_store_fails_the_turn_goes_on_with_what_was_there(store, monkey
     assert MARK in json.dumps(first) and second == [*first, *talk.messages[-2:]]
     assert of_kind(events, "store_failed")
     assert compactor.prepare(talk.reply("Ok.").user("Go.").request)["messages"][:-2] == second
+
+
+def test_what_another_worker_attached_during_a_failure_is_found_after_it(store, monkeypatch):
+    def fail(*_):
+        raise StoreError("the disk is gone")
+
+    (ours, talk, _), theirs = compacted("chat", store), Compactor(store=store, window=WINDOW)
+    ours.prepare(talk.request)
+    theirs.prepare(talk.reply("Well.").user("And then?").request)
+    with monkeypatch.context() as patch:
+        patch.setattr(AdditionTable, "find", fail)
+        ours.prepare(talk.reply("", [("read", {}, "ok")]).reply("", [("read", {}, "ok")]).request)
+    request = talk.reply("", [("read", {}, "ok")]).request
+    assert json.dumps(ours.prepare(request)).count(MARK) == 2

@@ -15,7 +15,7 @@ from foldline.brief.facts.collect import FactCollector
 from foldline.errors import InvalidInput
 from foldline.messages.message import Hints, Json, Message
 from foldline.messages.rounds import leading_system, reply_starts
-from foldline.messages.values import as_text, without_surrogates
+from foldline.messages.values import as_text, snapshot, without_surrogates
 from foldline.options import Options
 from foldline.providers import FORMATS, format_of, read_messages
 from foldline.providers.models import meter_for
@@ -57,7 +57,7 @@ class Recording:
         self.times = list(accumulate(sent, lambda before, now: now or before, initial=first))[1:]
         usage = [hints.usage.get(reply[-1]) if reply else None for reply in replies]
         self.cache = RecordedCache(self.model, usage, self.times)
-        self.request = {**self.cache.marker, **request}
+        self.request: Json = snapshot({**self.cache.marker, **request})
         self.said = self._said(self.messages[: self.turns[-1]])
 
     @classmethod

@@ -34,21 +34,30 @@ class Additions:
     def __init__(self, archive: Archive, memory: Memory, notify: Notify) -> None:
         self._archive, self._memory, self._notify = archive, memory, notify
 
-    def restored(self, view: View, boundary: Boundary, owner: Owner, last: Seen | None) -> View:
-        """With its boundary's additions. While the store cannot be read, the last ones hold."""
+    def restored(
+        self, view: View, boundary: Boundary, owner: Owner, last: Seen | None, since: int
+    ) -> tuple[View, bool]:
+        """With its boundary's additions, and whether the store could be asked for them.
+
+        If not, the last ones hold. `last` had all of those before the rank `since`.
+        """
         history = view.history
-        same = last and last.boundary and last.boundary.id == boundary.id
-        held = (*(last.view.additions if last and same else ()), *boundary.recipe.additions)
+        if not (last and last.boundary and last.boundary.id == boundary.id):
+            last, since = None, 0
+        held = (*(last.view.additions if last else ()), *boundary.recipe.additions)
         known = {a.key: a for a in held if history.has(a.rank, a.fingerprint)}
-        found: list[Addition] = []
+        found: list[Addition] | None = None
         try:
             if self._archive.readable or not boundary.archived:
-                places = history.fingerprints[boundary.recipe.cut :]
+                places = history.fingerprints[max(boundary.recipe.cut, since) :]
                 table = self.store_of(boundary).additions
                 found = table.find(boundary.id, owner.tenant, places, known)
         except StoreError as error:
             self._failed(error)
-        return view.with_additions([*known.values(), *found])
+        # That a message got nothing matters only until it has been answered.
+        replied, every = view.replied, [*known.values(), *(found or ())]
+        kept = [a for a in every if not a.is_empty or a.rank >= replied]
+        return view.with_additions(kept), found is not None
 
     def attach(self, state: State, choose: Callable[[State], str]) -> State:
         """With `choose(state)` after the newest user message, if that fits and can be stored."""

@@ -49,7 +49,7 @@ class Seen:
     boundary: Boundary | None
     preamble: Preamble
     searched: int
-    """The store had no other boundary before this rank."""
+    """The store had no other boundary or addition before this rank."""
 
 
 class _Kept(NamedTuple):

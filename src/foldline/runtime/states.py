@@ -49,6 +49,8 @@ class Route:
     tenant: str | None = None
     account: str = ""
     window: int | None = None
+    recorded: bool = False
+    """Its messages are plain JSON that nobody edits, so they need no private copies."""
     at: float | None = None
     """When a recorded request was made."""
     hints: Hints = field(default_factory=Hints)
@@ -107,17 +109,20 @@ class States:
             glanced := self._glance(request, route, owner, History(reader, raws[:OPENING]))
         ):
             return glanced
-        history = last.view.history.continued(raws, same) if last else History(reader, raws)
+        before = last.view.history if last else History(reader, [])
+        history = before.continued(raws, same, copied=route.recorded)
         preamble = _preamble(request, reader, history, last.preamble if last else None)
         earlier = memory.lessons(owner, history)
-        found = self._find(
-            owner, history, preamble, last, same, earlier.boundary if earlier else ""
-        )
+        since = min(last.searched, history.ranks[same]) if last else 0
+        followed = earlier.boundary if earlier else ""
+        found = self._find(owner, history, preamble, last, since, followed)
         recipe = found.boundary.recipe if found.boundary else UNTOUCHED
         view = last.view.continued(history, model, recipe) if last else View(history, model, recipe)
+        whole = self._archive.readable
         if found.boundary:
-            view = self.additions.restored(view, found.boundary, owner, last)
-        searched = view.replied if self._archive.readable and not found.outgrown else 0
+            view, asked = self.additions.restored(view, found.boundary, owner, last, since)
+            whole = whole and asked
+        searched = view.replied if whole and not found.outgrown else 0
         memory.saw(Seen(owner, view, found.boundary, preamble, searched), last, same)
         return self._state(request, route, owner, view, preamble, found, earlier)
 
@@ -197,12 +202,10 @@ class States:
         history: History,
         preamble: Preamble,
         last: Seen | None,
-        same: int,
+        since: int,
         followed: str,
     ) -> Lookup:
-        known, since = (
-            (last.boundary, min(last.searched, history.ranks[same])) if last else (None, 0)
-        )
+        known = last.boundary if last else None
         changed = last is not None and last.preamble.marks != preamble.marks
         if known and not (known.sources and history.has(known.covers, known.fingerprint)):
             known, since = None, 0

@@ -2,10 +2,8 @@
 
 import json
 from collections.abc import Container, Sequence
+from typing import cast
 
-from msgspec import convert
-
-from foldline.errors import StoreError
 from foldline.store import rows
 from foldline.store.database import Database, Sql
 from foldline.view.addition import Addition
@@ -52,9 +50,4 @@ class AdditionTable:
         return next((self._decode(winner) for (winner,) in self._database.write(write)), None)
 
     def _decode(self, record: bytes) -> Addition:
-        try:
-            addition: Addition = convert(json.loads(record), Addition)
-        except (ValueError, TypeError, RecursionError) as error:
-            where = self._database.name
-            raise StoreError(f"the store at {where} holds a damaged record") from error
-        return addition
+        return rows.checked(self._database, record, cast(type[Addition], Addition), json.loads)

@@ -1,14 +1,15 @@
-"""The store's writes, each within one transaction, and how values are put in columns."""
+"""The store's writes, each within one transaction, and how values go into columns and come out."""
 
 import json
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from typing import Any, TypeVar, cast
 
-from msgspec import to_builtins
+from msgspec import convert, to_builtins
 
-from foldline.store.database import Sql
+from foldline.errors import StoreError
+from foldline.store.database import Database, Sql
 from foldline.store.search import tables
 from foldline.view.boundary import Boundary, Original, reference
 
@@ -30,6 +31,15 @@ _SHARED = """
 """The outlived boundaries that a conversation may have forked from, and filed additions under."""
 
 T = TypeVar("T")
+
+
+def checked(
+    database: Database, value: Any, kind: type[T], load: Callable[[Any], Any] = lambda v: v
+) -> T:
+    try:
+        return convert(load(value), kind)
+    except (ValueError, TypeError, RecursionError) as error:
+        raise StoreError(f"the store at {database.name} holds a damaged record") from error
 
 
 def stage(boundary: Boundary, originals: Sequence[Original], keep: float, sql: Sql) -> None:

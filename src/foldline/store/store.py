@@ -2,12 +2,12 @@
 
 import json
 import time
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 from threading import Thread
 from typing import Any, NamedTuple, Self, TypeVar
 
-from msgspec import Struct, convert
+from msgspec import Struct
 
 from foldline.engine.state import Draft
 from foldline.errors import StoreError
@@ -71,7 +71,9 @@ class Store:
         self._database = database
         self.additions = AdditionTable(database)
         self.jobs = JobTable(
-            database, partial(self._checked, kind=Draft, load=json.loads), lambda: self._keep
+            database,
+            partial(rows.checked, database, kind=Draft, load=json.loads),
+            lambda: self._keep,
         )
         self.retention_days = retention_days
         self._expired_at = self._touch_failed_at = 0.0
@@ -156,7 +158,9 @@ class Store:
             " WHERE ? = 1 OR c.tenant = ? GROUP BY c.id ORDER BY 3 DESC, 1 LIMIT ?",
             *(int(tenant is None), key(tenant or ""), limit),
         )
-        read = self._checked(found, list[tuple[str, int, float, float, str, float, float]])
+        read = rows.checked(
+            self._database, found, list[tuple[str, int, float, float, str, float, float]]
+        )
         return [Conversation(*row[:4], rows.text_of(row[4]), *row[5:]) for row in read]
 
     def note_savings(self, saved: Mapping[str, float]) -> None:
@@ -170,7 +174,7 @@ class Store:
         found = self._read(
             f"SELECT tenant FROM {_BOUNDARIES} WHERE c.id = ? LIMIT 1", key(conversation)
         )
-        return rows.text_of(self._checked(found[0][0], str)) if found else None
+        return rows.text_of(rows.checked(self._database, found[0][0], str)) if found else None
 
     def boundaries(self, conversation: str) -> list[Boundary]:
         """The oldest first."""
@@ -249,7 +253,8 @@ class Store:
             ) FROM {_BOUNDARIES} WHERE b.scope = ? AND {column} IN {rows.marks(len(values))}""",
             *(key(scope), *values),
         )
-        read = self._checked([(*row[:-1], bool(row[-1])) for row in found], list[Candidate])
+        flagged = [(*row[:-1], bool(row[-1])) for row in found]
+        read = rows.checked(self._database, flagged, list[Candidate])
         return [candidate._replace(tenant=rows.text_of(candidate.tenant)) for candidate in read]
 
     def _forget(self, condition: str, *parameters: Any) -> list[str]:
@@ -296,10 +301,4 @@ class Store:
             log.warning("Expired conversations were not removed: %s", error)
 
     def _decode(self, record: bytes) -> Boundary:
-        return self._checked(record, Boundary, json.loads)
-
-    def _checked(self, value: Any, kind: type[T], load: Callable[[Any], Any] = lambda v: v) -> T:
-        try:
-            return convert(load(value), kind)
-        except (ValueError, TypeError, RecursionError) as error:
-            raise StoreError(f"the store at {self.location} holds a damaged record") from error
+        return rows.checked(self._database, record, Boundary, json.loads)

@@ -12,6 +12,10 @@ class _Placed(Struct, frozen=True, kw_only=True, tag=True):
     fingerprint: str
     """Of the history up to `rank`. The addition is made to no other."""
 
+    @property
+    def is_empty(self) -> bool:
+        return False
+
 
 class Attachment(_Placed, frozen=True, kw_only=True):
     """Text at the end of the user's message before `rank`."""
@@ -22,6 +26,10 @@ class Attachment(_Placed, frozen=True, kw_only=True):
     @property
     def key(self) -> str:
         return self.fingerprint
+
+    @property
+    def is_empty(self) -> bool:
+        return not self.text
 
 
 class ServedReply(_Placed, frozen=True, kw_only=True):

@@ -17,7 +17,13 @@ class History:
     """Never changed once made. A message's *rank* counts those before it that have a meaning."""
 
     def __init__(
-        self, reader: Reader, raws: Sequence[Json], earlier: "History | None" = None, same: int = 0
+        self,
+        reader: Reader,
+        raws: Sequence[Json],
+        earlier: "History | None" = None,
+        same: int = 0,
+        *,
+        copied: bool = False,
     ) -> None:
         self.reader = reader
         self.copies: list[Json] = []
@@ -34,14 +40,15 @@ class History:
         """Kept for `sources.extras_of`, since hashing images is slow."""
         if earlier and same > earlier.head:
             self._resume(earlier, raws, same)
-        for copy in _copied(raws[len(self.copies) :]):
+        new = raws[len(self.copies) :]
+        for copy in new if copied else _copied(new):
             self._append(copy)
 
-    def continued(self, raws: Sequence[Json], same: int) -> "History":
+    def continued(self, raws: Sequence[Json], same: int, *, copied: bool = False) -> "History":
         """`same` is what `shared_with(raws)` gave; those messages are not read again."""
         if same == len(raws) == len(self.copies) and raws[: self.head] == self.copies[: self.head]:
             return self
-        return History(self.reader, raws, self, same)
+        return History(self.reader, raws, self, same, copied=copied)
 
     def shared_with(self, raws: Sequence[Json]) -> int:
         """How far `raws` repeats this history. The system prompt may differ."""

@@ -100,7 +100,10 @@ class View:
         if ordered == self.additions:
             return self
         view = copy(self)
-        view.additions, view._overlay = ordered, overlay(self.messages, self.history, ordered)
+        view.additions = ordered
+        if [a for a in ordered if not a.is_empty] == [a for a in self.additions if not a.is_empty]:
+            return view
+        view._overlay = overlay(self.messages, self.history, ordered)
         added = [message for sent in view._overlay.values() for message in sent]
         replaced = [self.messages[index] for index in view._overlay]
         view.load = self._bare_load + Load.of(added) - Load.of(replaced)
