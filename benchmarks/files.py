@@ -1,9 +1,9 @@
-"""Time and memory of `foldline compact` on session files, as a whole process.
+"""Time and memory of each command that reads a host's session file, as a whole process.
 
     python -m benchmarks.files
 
-The files are made from real sessions, repeated with new ids and with their own compactions
-taken out, so that all of each one is conversation that must be compacted.
+A cell is the worst of the hosts' files, each by its median. The files are made from real sessions,
+repeated with new ids and without their own compactions, so that all of each must be compacted.
 """
 
 import json
@@ -14,15 +14,23 @@ import subprocess
 import sys
 import tempfile
 import time
+from concurrent.futures import ProcessPoolExecutor
 from pathlib import Path
 
 from tests.support.corpus import ABSENT, CORPUS
 
-SESSIONS = (
-    "claude-code/spotter-compaction.jsonl",
-    "codex/agentv-aborted.jsonl",
-    "pi/pimono-before-compaction.jsonl",
-)
+SESSIONS = {
+    "claude-code/spotter-compaction.jsonl": ".claude/projects/work/session.jsonl",
+    "codex/agentv-aborted.jsonl": ".codex/sessions/2027/01/01/rollout-session.jsonl",
+    "pi/pimono-before-compaction.jsonl": ".pi/agent/sessions/work/session.jsonl",
+}
+COMMANDS = {
+    "compact -o": "compact last -o out.jsonl --store store.db",
+    "inspect": "inspect last",
+    "recall --file": "recall --file last error",
+    "hook": "hook claude-code",
+    "sessions --search": "sessions --search error",
+}
 MB = 1_000_000
 _ID = re.compile(r'"((?:toolu|call|msg|rs|fc)_\w+|[0-9a-f]{8}-[0-9a-f-]{27})"')
 
@@ -48,37 +56,52 @@ def grown(path, size):
     return b"\n".join(lines) + b"\n"
 
 
-def measure(file, folder):
-    """Wall seconds, CPU seconds and peak megabytes of one run into a new store."""
-    with tempfile.TemporaryDirectory(dir=folder) as scratch:
-        command = [sys.executable, "-m", "foldline", "compact", file, "-o", f"{scratch}/out"]
+def measure(command, home, file):
+    """Seconds on the clock and peak megabytes of one run, in a new folder."""
+    event = json.dumps({"source": "compact", "transcript_path": str(file)}).encode()
+    with tempfile.TemporaryDirectory() as folder:
         started = time.perf_counter()
         process = subprocess.Popen(
-            [*command, "--store", f"{scratch}/store.db"],
+            [sys.executable, "-m", "foldline", *command.split()],
+            cwd=folder,
+            env={"HOME": home},
+            stdin=subprocess.PIPE,
             stdout=subprocess.DEVNULL,
             stderr=subprocess.DEVNULL,
         )
+        with process.stdin as stdin:
+            stdin.write(event)
         _, status, usage = os.wait4(process.pid, 0)
         process.returncode = os.waitstatus_to_exitcode(status)
         if process.returncode:
-            sys.exit(f"foldline compact failed on {file}")
-        cpu = usage.ru_utime + usage.ru_stime
-        return time.perf_counter() - started, cpu, usage.ru_maxrss * 1024 / MB
+            sys.exit(f"foldline {command} failed on {file}")
+        return time.perf_counter() - started, usage.ru_maxrss * 1024 / MB
+
+
+def medians(name, size, runs):
+    """For each command, in a home folder that has this session alone."""
+    with tempfile.TemporaryDirectory() as home:
+        file = Path(home, SESSIONS[name])
+        file.parent.mkdir(parents=True)
+        with ProcessPoolExecutor(1) as pool:  # a child's peak starts at its parent's size
+            pool.submit(write, file, name, size).result()
+        results = ([measure(c, home, file) for _ in range(runs)] for c in COMMANDS.values())
+        return [list(map(statistics.median, zip(*each, strict=True))) for each in results]
+
+
+def write(file, name, size):
+    file.write_bytes(grown(CORPUS / name, size))
 
 
 def main():
     if not CORPUS.is_dir():
         sys.exit(ABSENT)
-    print("| Session | Size | Wall time | CPU time | Peak memory |\n|---|--:|--:|--:|--:|")
-    with tempfile.TemporaryDirectory() as folder:
-        for size, runs in ((3 * MB, 5), (30 * MB, 1)):
-            for name in SESSIONS:
-                file = Path(folder, "session.jsonl")
-                file.write_bytes(grown(CORPUS / name, size))
-                results = [measure(file, folder) for _ in range(runs)]
-                wall, cpu, memory = map(statistics.median, zip(*results, strict=True))
-                figures = f"{size // MB} MB | {wall:.2f} s | {cpu:.2f} s | {memory:.0f} MB"
-                print(f"| {name.partition('/')[0]} | {figures} |", flush=True)
+    print(f"| Seconds (peak MB) | {' | '.join(COMMANDS)} |\n|---|{'--:|' * len(COMMANDS)}")
+    for size, runs in ((3 * MB, 3), (30 * MB, 1)):
+        by_command = zip(*(medians(name, size, runs) for name in SESSIONS), strict=True)
+        worst = (map(max, zip(*hosts, strict=True)) for hosts in by_command)
+        cells = " | ".join("{:.1f} ({:.0f})".format(*figures) for figures in worst)
+        print(f"| {size // MB} MB | {cells} |", flush=True)
 
 
 if __name__ == "__main__":

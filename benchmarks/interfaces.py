@@ -1,9 +1,10 @@
-"""CPU time of each way in, by format, on small, large and awkward conversations.
+"""CPU time of each way in, on small, large and awkward conversations.
 
     python -m benchmarks.interfaces [INPUT...]
 
-Each cell meets its conversation for the first time and has a new store on disk. All but `small`
-exceed the window, so they are compacted. Start-up is left out, except for the bridge.
+Each run meets its conversation for the first time and has a new store on disk. A cell is the worst
+of the formats. All inputs but `small` exceed the window, so they are compacted. Start-up is left
+out, except for the bridge.
 """
 
 import gc
@@ -32,7 +33,7 @@ from tests.support.replies import BODIES, Reply, Usage
 from tests.support.strict import PATHS
 
 WINDOW = 64_000
-FORMATS = ("chat", "anthropic", "responses", "pi")
+FORMATS = ("chat", "anthropic", "responses", "pi", "gemini")
 
 
 def images(api):
@@ -140,6 +141,11 @@ def recall(trial):
     return cpu_ms(command, "recall", prose(3, 1), "--store", trial.store("compact"))
 
 
+def forget(trial):
+    """What `compact` archived."""
+    return cpu_ms(command, "forget", "--older-than", "0d", "--store", trial.store("compact"))
+
+
 def replay(trial):
     return cpu_ms(
         command, "replay", trial.file, "--window", WINDOW, "--threshold", 0.8, "--model", "gpt-4o"
@@ -158,6 +164,7 @@ INTERFACES = {
     "compact": (compact, FORMATS),
     "inspect": (inspect, FORMATS),
     "recall": (recall, FORMATS),
+    "forget": (forget, FORMATS),
     "replay": (replay, FORMATS),
     "bridge": (bridge, ["pi"]),
 }
@@ -197,27 +204,23 @@ def upstream():
         server.shutdown()
 
 
-def row(name, api, url):
-    talk = INPUTS[name](api)
+def times(name, api, url):
     with tempfile.TemporaryDirectory() as folder:
-        trial = Trial(api, talk.request, folder, url)
+        trial = Trial(api, INPUTS[name](api).request, folder, url)
         with open(trial.file, "w", encoding="utf-8") as file:
             json.dump(trial.request, file, ensure_ascii=False)
-        size = f"{len(talk.messages):,} | {os.path.getsize(trial.file) / 1e6:.2f}"
-        cells = [f"{take(trial):,.0f}" if api in apis else "" for take, apis in INTERFACES.values()]
-    return f"| {name} | {api} | {size} | {' | '.join(cells)} |"
+        return [take(trial) if api in apis else 0 for take, apis in INTERFACES.values()]
 
 
 def main():
     logging.disable()
     with upstream() as url:
         for api in FORMATS[:2]:
-            row("large", api, url)  # loads what is loaded on first use
-        print(f"| Input | Format | Messages | MB | {' | '.join(INTERFACES)} |")
-        print("|---|---|" + "--:|" * (len(INTERFACES) + 2))
+            times("large", api, url)  # loads what is loaded on first use
+        print(f"| CPU ms | {' | '.join(INTERFACES)} |\n|---|{'--:|' * len(INTERFACES)}")
         for name in sys.argv[1:] or INPUTS:
-            for api in FORMATS:
-                print(row(name, api, url), flush=True)
+            worst = map(max, *(times(name, api, url) for api in FORMATS))
+            print(f"| {name} | {' | '.join(f'{ms:,.0f}' for ms in worst)} |", flush=True)
 
 
 if __name__ == "__main__":
