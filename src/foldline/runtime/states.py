@@ -118,11 +118,11 @@ class States:
         found = self._find(owner, history, preamble, last, since, followed)
         recipe = found.boundary.recipe if found.boundary else UNTOUCHED
         view = last.view.continued(history, model, recipe) if last else View(history, model, recipe)
-        whole = self._archive.readable
+        complete = self._archive.readable
         if found.boundary:
             view, asked = self.additions.restored(view, found.boundary, owner, last, since)
-            whole = whole and asked
-        searched = view.replied if whole and not found.outgrown else 0
+            complete = complete and asked
+        searched = view.replied if complete and not found.outgrown else 0
         memory.saw(Seen(owner, view, found.boundary, preamble, searched), last, same)
         return self._state(request, route, owner, view, preamble, found, earlier)
 
