@@ -71,6 +71,7 @@ def test_a_call_that_failed_was_refused_or_is_unknown_is_never_a_success(seed):
         ("Bash", "make", "built", "ok: built"),
         ("bash", "make", "built", "returned: built"),
         ("bash", "make", "", "returned nothing"),
+        ("bash", "exit 3", "(no output)", "returned: (no output)"),
         ("Bash", "make | tail", "built", "ran: built"),
         ("Bash", "make; echo done", "done", "ran: done"),
         ("Bash", "mk | tail", "mk: command not found", "returned: mk: command not found"),

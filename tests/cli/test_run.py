@@ -16,7 +16,7 @@ from foldline.transcripts import load_transcript
 from tests.support.conversations import long_session
 from tests.support.provider import BODIES, SUMMARY, StandIn
 from tests.support.server import Server
-from tests.transcripts.sessions import claude_file
+from tests.transcripts.sessions import claude_file, opencode_file
 
 TELLS = "json.dump({'arguments': sys.argv[1:], **os.environ}, open('told.json', 'w'))"
 ASKS = """
@@ -25,6 +25,24 @@ url = os.environ['ANTHROPIC_BASE_URL'] + '/v1/messages'
 build_opener(ProxyHandler({})).open(Request(url, open('request.json', 'rb').read())).read()
 for session in sys.argv[3:]:
     os.utime(session, (time.time() + 1,) * 2)
+"""
+OPENCODE = f"""
+match sys.argv[1:]:
+    case ['debug', 'config']:
+        print('{{}}')
+    case ['session', *_]:
+        now = int(time.time() * 1e3)
+        print(json.dumps([dict(id='ses_1', updated=now), dict(id='old', updated=1)]))
+    case ['export', 'ses_1']:
+        print(open('export.json').read())
+    case ['import', file]:
+        os.replace(file, 'export.json')
+    case ['run']:
+        config = json.loads(os.environ['OPENCODE_CONFIG_CONTENT'])
+        os.environ['ANTHROPIC_BASE_URL'] = config['provider']['anthropic']['options']['baseURL']
+        exec({ASKS!r})
+    case _:
+        sys.exit(1)
 """
 COUNTS_SIGNALS = """
 seen = []
@@ -138,6 +156,38 @@ def test_an_upstream_that_cannot_be_told_is_not_guessed(host, capsys, name, file
 def test_a_host_that_is_not_installed_is_named(capsys):
     assert main(["run", "pi"]) == 1
     assert "pi is not on the PATH" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("line", ["/usr/bin/env node", "/usr/bin/env -S node --a", "/gone/node"])
+def test_an_interpreter_that_is_not_installed_is_named(capsys, line):
+    write("../bin/pi", f"#!{line}\n").chmod(0o755)
+    assert main(["run", "pi"]) == 1
+    assert "node, which was not found" in capsys.readouterr().err
+
+
+def test_gemini_cli_keeps_the_users_own_experiments(host, server, monkeypatch):
+    write("~/.gemini/settings.json", '{"selectedType": "gemini-api-key"}')
+    monkeypatch.setenv("GEMINI_EXP", str(write("own.json", '{"flags": [{"flagId": 1}]}')))
+    host("gemini", "open('told.json', 'w').write(open(os.environ['GEMINI_EXP']).read())")
+    assert main(["run", "gemini", "--upstream", server.url]) == 0
+    theirs, ours = told()["flags"]
+    assert theirs == {"flagId": 1} and int(ours["intValue"]) > 10**6
+
+
+@pytest.mark.parametrize("failing", ["", "session", "export", "import"])
+def test_opencode_gets_its_compaction_through_its_own_commands(host, capsys, failing):
+    talk = long_session("anthropic", 12_000)
+    write("request.json", json.dumps(talk.request))
+    before = write("export.json", opencode_file(talk.messages)).read_bytes()
+    host("opencode", f"if sys.argv[1] == {failing!r}: sys.exit(1)\n{OPENCODE}")
+    assert main(["run", "opencode", "--window", "8000", "--", "run"]) == 0
+    said = capsys.readouterr().err
+    if failing:
+        assert "status 1" in said and "use /compact there" in said
+        assert Path("export.json").read_bytes() == before
+    else:
+        assert "opencode's session ses_1" in said
+        assert SUMMARY in json.dumps(load_transcript("export.json").request["messages"][0])
 
 
 @pytest.mark.parametrize("twins", [0, 1], ids=["one fits", "two fit"])

@@ -156,13 +156,12 @@ def test_a_host_works_to_three_times_its_window(tmp_path, kind):
         assert len(turns_of(provider)) == len(calls) + 2
         assert [DETAIL in call.text for call in turns_of(provider)[-2:]] == [False, True]
 
-        if kind is UsualOpenCode:
-            assert "there before you go on without foldline" in accounts
-            return
         host.through, provider.script = (), answering(["On my own."])
         assert "On my own." in host.ask("Go on.")
     alone = json.dumps(turns_of(provider)[-1].body)
     assert all(text in alone for text in (TASK, INSTRUCTION, SUMMARY, *RULES))
+    assert kind is UsualClaudeCode or alone.count(INSTRUCTION) == 1
+    assert alone.count("What did we do so far?") == (kind is UsualOpenCode)
     # Reasoning that was signed beside the recall tool is refused once, and Claude Code drops it.
     refused = [call for call in provider.log if call.failure and not is_routing(call.body)]
     assert not provider.overflows and len(refused) <= (kind is UsualClaudeCode)

@@ -51,6 +51,11 @@ def test_sessions_are_listed_newest_first_with_the_users_first_words(files, caps
     assert len(json.loads(printed(capsys, "sessions", "--json", "--limit", 1))) == 1
 
 
+def test_it_is_said_whose_sessions_are_not_listed(capsys):
+    assert main(["sessions"]) == 0
+    assert "opencode's and OpenClaw's" in capsys.readouterr().err
+
+
 def test_a_search_looks_in_tool_calls_in_any_case(capsys):
     [row] = json.loads(printed(capsys, "sessions", "--search", "kestrel/", "--json"))
     assert row["host"] == "codex" and "Kestrel/" in row["match"]

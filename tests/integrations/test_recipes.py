@@ -83,6 +83,13 @@ def test_the_hook_keeps_a_message_that_has_no_reply_yet(hook, tmp_path):
     assert "And rename it to pool.py." in hook(tmp_path / "session.jsonl")
 
 
+def test_the_hook_leaves_out_the_listings_that_the_host_sends_again(hook, tmp_path):
+    log = ClaudeLog().user("u1", RULE)
+    log.row("s", "attachment", attachment={"type": "skill_listing", "content": "- deploy: ships"})
+    (tmp_path / "session.jsonl").write_bytes(log.reply("a1").compaction("Summary.").data)
+    assert "deploy" not in hook(tmp_path / "session.jsonl")
+
+
 def test_the_hook_does_not_feed_on_its_own_output(hook, tmp_path):
     log, path = compacted_twice(), tmp_path / "session.jsonl"
     for turn in range(3):

@@ -160,6 +160,30 @@ def codex_file(messages):
     return log.data
 
 
+def opencode_file(messages):
+    blocks = [
+        m["content"] if isinstance(m["content"], list) else [text(m["content"])] for m in messages
+    ]
+    results = {b.get("tool_use_id"): b.get("content") for each in blocks for b in each}
+
+    def part(block):
+        if block["type"] != "tool_use":
+            return block
+        state = {"status": "completed", "input": block["input"], "output": results[block["id"]]}
+        return {"type": "tool", "tool": block["name"], "callID": block["id"], "state": state}
+
+    rows = [
+        {
+            "info": {"id": f"msg_{n}", "role": message["role"], "time": {"created": n}},
+            "parts": parts,
+        }
+        for n, message in enumerate(messages)
+        if (parts := [part(block) for block in blocks[n] if block["type"] != "tool_result"])
+    ]
+    info = {"id": "ses_1", "directory": "."}
+    return json.dumps({"info": info, "messages": rows}, indent=2).encode()
+
+
 # Each kind of file: the format of its messages, and how it is made from them.
 FILES = {
     "request": ("chat", lambda messages: json.dumps({"messages": messages}, indent=2).encode()),
@@ -167,6 +191,7 @@ FILES = {
     "lines": ("anthropic", lines),
     "claude-code": ("anthropic", claude_file),
     "codex": ("responses", codex_file),
+    "opencode": ("anthropic", opencode_file),
     "pi": ("pi", pi_file),
     "pi-1": ("pi", lambda messages: pi_file(messages, version=1)),
     "openclaw-trajectory": ("pi", trajectory_file),

@@ -6,10 +6,11 @@ It is made from messages alone. Nothing here knows a wire format, chooses a cut 
 `build` puts them together, and `grammar` writes the result in a form that it can read back.
 """
 
-from foldline.brief.build import Brief, Briefing, repinned
+from foldline.brief.build import Brief, Briefing, repinned, without_topics
 from foldline.brief.facts.requests import opens_request
 from foldline.brief.facts.speakers import (
     ANY_HOST,
+    LISTINGS,
     TYPED,
     adopted_identity,
     introduces_output,
@@ -22,6 +23,7 @@ from foldline.brief.parts.standing import apart_from_notes
 
 __all__ = [
     "ANY_HOST",
+    "LISTINGS",
     "SPACER",
     "TYPED",
     "Brief",
@@ -36,4 +38,5 @@ __all__ = [
     "opens_request",
     "repinned",
     "without_listings",
+    "without_topics",
 ]

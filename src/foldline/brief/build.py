@@ -1,7 +1,7 @@
 """The way in: a conversation, read once, and the briefs that can be written of it."""
 
-from collections.abc import Mapping, Sequence
-from itertools import chain
+from collections.abc import Collection, Mapping, Sequence
+from itertools import chain, zip_longest
 from typing import Any
 
 from msgspec import Struct
@@ -9,9 +9,9 @@ from msgspec.structs import replace
 
 from foldline.brief.facts import Facts, UserMessage, measure
 from foldline.brief.facts.collect import FactCollector
-from foldline.brief.grammar import Identity, enclose, parse, weigh, with_blocks
+from foldline.brief.grammar import HEADING, Identity, enclose, parse, weigh, with_blocks
 from foldline.brief.parts import PARTS, TAGS
-from foldline.brief.parts.announcements import is_unattributed
+from foldline.brief.parts.announcements import is_unattributed, topic_of
 from foldline.brief.parts.base import (
     LEAST_ROOM,
     ROOM_FOR_FULL_HEADER,
@@ -212,6 +212,20 @@ def repinned(brief_text: str, pins: Sequence[Pin] | None) -> str:
         return brief_text
     others = document.blocks[len(headed("pins", earlier)) :]
     return with_blocks(document, [*headed("pins", shown), *others], TAGS)
+
+
+def without_topics(brief_text: str, topics: Collection[str]) -> str:
+    """The same brief without the announcements of these topics."""
+    document = parse(brief_text)
+    if not (topics and document and document.complete):
+        return brief_text
+    rest = [block for block in document.blocks if topic_of(block) not in topics]
+    blocks = [
+        block
+        for block, following in zip_longest(rest, rest[1:])
+        if block.tag != HEADING or (following and following.tag != HEADING)
+    ]
+    return with_blocks(document, blocks, TAGS)
 
 
 def _fitted(

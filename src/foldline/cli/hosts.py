@@ -6,8 +6,10 @@ import sys
 from typing import IO, Annotated, Any, Literal
 
 from cyclopts import Parameter
+from msgspec.structs import replace
 
 from foldline import Compactor
+from foldline.brief import LISTINGS
 from foldline.cli.options import StoreOption, Switch, takes
 from foldline.cli.terminal import print_json, printable, tell
 from foldline.errors import FoldlineError, InvalidInput
@@ -117,6 +119,7 @@ def _context(path: str, options: dict[str, Any]) -> str:
     command = shlex.join([sys.executable, "-Pm", "foldline", "recall", "--file", path])
     ending = _HOW_TO_RECALL.format(command=command)
     room = _MOST - utf16_length(ending)
+    hints = replace(transcript.hints, announced_again=frozenset(LISTINGS))
     with Compactor(format=transcript.format, recall=False, **options) as compactor:
-        folded = compactor.fold(transcript.request, max_chars=room, hints=transcript.hints)
+        folded = compactor.fold(transcript.request, max_chars=room, hints=hints)
     return folded.brief + ending

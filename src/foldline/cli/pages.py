@@ -168,6 +168,7 @@ _KINDS = {
     "claude-code": "Claude Code session",
     "codex": "Codex session",
     "gemini-cli": "Gemini CLI session",
+    "opencode": "opencode export",
     "pi": "pi or OpenClaw session",
     "openclaw-trajectory": "OpenClaw trajectory",
 }

@@ -2,7 +2,6 @@
 
 import asyncio
 import logging
-import shutil
 import time
 from collections import Counter
 from contextlib import AsyncExitStack
@@ -17,15 +16,15 @@ from foldline.cli.terminal import counted, tell
 from foldline.errors import FoldlineError, InvalidInput
 from foldline.events import Event
 from foldline.http.endpoint import split_url
-from foldline.integrations.hosts.child import run_child
+from foldline.integrations.hosts.child import program_named, run_child
 from foldline.integrations.hosts.hand_back import hand_back, mend
+from foldline.integrations.hosts.keeping import Keeping
 from foldline.integrations.hosts.launchers import LAUNCHERS, Launch, Launcher, Wish
 from foldline.options import BRIEF, SUMMARIES, TIMING
 from foldline.proxy.metrics import Metrics
 from foldline.proxy.server import serving
 from foldline.proxy.settings import Settings
 from foldline.store import Store, default_location, open_store
-from foldline.transcripts.sessions import SessionFile, find_sessions, sessions_at
 from foldline.view.report import Report
 
 HostName = Literal["claude", "codex", "opencode", "gemini", "pi"]
@@ -48,9 +47,7 @@ def run(
         arguments: The host's own, after --.
         upstream: The provider's base URL, as the host would take it. Default: the host's own.
     """
-    launcher, program = LAUNCHERS[host], shutil.which(host)
-    if not program:
-        raise FoldlineError(f"{host} is not on the PATH")
+    launcher, program = LAUNCHERS[host], program_named(host)
     tally, started = _Tally(), time.time()
     with open_store(store or default_location()) as archive:
         options = {**launcher.options, **options, "store": archive}
@@ -62,11 +59,12 @@ def run(
                 )
                 return launch, await run_child([program, *launch.arguments], launch.variables)
 
-        with TemporaryDirectory(prefix="foldline-") as folder, _HeldLog():
-            launch, status = asyncio.run(behind_proxies(Path(folder)))
-        tell(tally.account(archive))
-        if tally.requests:
-            _hand_back(host, launcher, _used(launcher, launch, started), tally, archive)
+        with TemporaryDirectory(prefix="foldline-") as folder:
+            with _HeldLog():
+                launch, status = asyncio.run(behind_proxies(Path(folder)))
+            tell(tally.account(archive))
+            if tally.reports or (tally.requests and launcher.needs_mending):
+                _hand_back(host, launcher, launch.sessions, tally, archive, started)
     return status
 
 
@@ -148,25 +146,20 @@ class _HeldLog(logging.Handler):
             tell(line if times == 1 else f"{line} ({times:,} times)")
 
 
-def _used(launcher: Launcher, launch: Launch, started: float) -> list[SessionFile]:
-    named = sessions_at(launcher.host, map(Path, launch.files))
-    every = {one.path.resolve(): one for one in (*find_sessions(), *named)}.values()
-    return [one for one in every if one.host == launcher.host and one.modified >= started]
-
-
 def _hand_back(
-    command: str, launcher: Launcher, used: list[SessionFile], tally: _Tally, store: Store
+    command: str, launcher: Launcher, keeping: Keeping, tally: _Tally, store: Store, started: float
 ) -> None:
-    done = []
+    places = []
     try:
-        done = [one for name in tally.conversations if (one := hand_back(store, name, used))]
-        if not done:
-            mend(used)
+        used = keeping.changed_since(started)
+        places = [at for one in tally.conversations if (at := hand_back(store, one, used, keeping))]
+        if not places:
+            mend(used, keeping)
     except (FoldlineError, OSError) as error:
-        tell(f"the session's file is as {command} left it: {error}")
-    if done:
-        files = ", ".join(str(session.path) for session in done)
-        tell(f"the compaction is in {files}, so the session also goes on without foldline")
+        tell(f"the session could not be written for {command}: {error}")
+    if places:
+        where = ", ".join(places)
+        tell(f"the compaction is in {where}, so the session also goes on without foldline")
     elif tally.reports:
         tell(
             f"the session may have outgrown its window: resume it with `foldline run {command}`, "

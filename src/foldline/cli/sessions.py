@@ -39,6 +39,7 @@ def sessions(
         _show(rows, [session.id for session in every])
     else:
         tell("no session has that text" if search and every else "no sessions were found")
+    tell("opencode's and OpenClaw's sessions are in their databases, and are not listed")
 
 
 def _rows(sessions: Sequence[SessionFile], wanted: str) -> Iterator[dict[str, Any]]:

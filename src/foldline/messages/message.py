@@ -147,6 +147,8 @@ class Hints(Struct, frozen=True, kw_only=True):
     """The user's own words inside a tool result, by call id, where the records vouch for them."""
     discovered_tools: tuple[str, ...] = ()
     """Deferred tools that were loaded before the last compaction."""
+    announced_again: frozenset[str] = frozenset()
+    """The topics of announcements that the host makes again itself after a compaction."""
     verbatim: bool = False
     """The host points at kept messages instead of copying them, so they are best left whole."""
     faults: tuple[Fault, ...] = ()

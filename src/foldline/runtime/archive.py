@@ -279,9 +279,9 @@ def _unconfirmed(known: Boundary) -> Candidate:
 
 
 def first_message(history: History) -> Message | None:
-    """The conversation's own. Gemini CLI sends its context and the spacer before it."""
+    """The conversation's own. Gemini CLI and opencode send a text and the spacer before it."""
     opening = history.messages[history.head : history.head + 3]
-    for before, message in pairwise(opening if history.reader.format.name == "gemini" else ()):
+    for before, message in pairwise(opening):
         if before.role == "assistant" and before.text == SPACER:
             return message
     return opening[0] if opening else None

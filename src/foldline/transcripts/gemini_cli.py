@@ -63,6 +63,7 @@ def read(source: Source, whole: bool) -> Transcript:
             faults=tuple(source.faults),
             unread=unread,
             summaries=frozenset(session.summaries),
+            announced_again=frozenset({"instructions"}),
         ),
         write=partial(_write, source, model),
         uncut=lambda: request | {"contents": list(map(session.uncut, contents))},

@@ -8,11 +8,11 @@ from msgspec import structs
 
 from foldline.errors import InvalidInput
 from foldline.providers import FORMATS
-from foldline.transcripts import claude_code, codex, gemini_cli, pi, plain
+from foldline.transcripts import claude_code, codex, gemini_cli, opencode, pi, plain
 from foldline.transcripts.source import MAX_BYTES, parse
 from foldline.transcripts.transcript import Transcript, unread
 
-_HOSTS = (claude_code, codex, gemini_cli, pi)
+_HOSTS = (claude_code, codex, gemini_cli, opencode, pi)
 
 
 def read_transcript(data: bytes, format: str | None = None, *, whole: bool = False) -> Transcript:

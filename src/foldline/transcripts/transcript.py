@@ -15,7 +15,15 @@ from foldline.transcripts.source import Source, parse
 from foldline.view.report import Report
 
 Kind: TypeAlias = Literal[
-    "request", "list", "lines", "claude-code", "codex", "gemini-cli", "pi", "openclaw-trajectory"
+    "request",
+    "list",
+    "lines",
+    "claude-code",
+    "codex",
+    "gemini-cli",
+    "opencode",
+    "pi",
+    "openclaw-trajectory",
 ]
 
 

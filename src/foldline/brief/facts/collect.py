@@ -168,6 +168,8 @@ class FactCollector:
                 typed += self._text(at, part.text, flagged, doubted=doubted or introduced)
                 introduced = introduces_output(part.text)
         trace = trace_of(message)
+        if at == 0 and [(m.role, m.text) for m in self._messages[1:2]] == [("assistant", SPACER)]:
+            typed = []  # opencode asks a question in the user's name before a compaction
         if text := "\n".join(typed):
             about = {"answering": self._answered(at, text), "attached": trace}
             self._say(at, text, {name: value for name, value in about.items() if value})

@@ -41,7 +41,8 @@ class Announcements(Part):
     def __init__(self, inputs: BriefInputs) -> None:
         super().__init__(inputs)
         self._tools = _discovered_tools(self.facts, inputs.hints.discovered_tools)
-        self._due = _due(self.facts, self._tools, inputs.carried)
+        due = _due(self.facts, self._tools, inputs.carried)
+        self._due = [block for block in due if topic_of(block) not in inputs.hints.announced_again]
 
     def claim(self, space: Space) -> None:
         self._write(space, _SHARE)
@@ -131,7 +132,7 @@ def _discovered_tools(facts: Facts, earlier: Iterable[str]) -> list[str]:
 
 def _due(facts: Facts, tools: Sequence[str], carried: Sequence[Message]) -> list[Block]:
     """Once each, the weightiest topic first and then the newest."""
-    newest = {_key(one.block): one for one in facts.found if _topic_of(one.block) in _ORDER}
+    newest = {_key(one.block): one for one in facts.found if topic_of(one.block) in _ORDER}
     planned = [one.at for one in facts.found if one.block.tag == "approved-plan"]
     if _MODE in newest and max(planned, default=-1) > newest[_MODE].at:
         del newest[_MODE]  # an approval ends plan mode, whether or not the host says so
@@ -152,7 +153,7 @@ def _due(facts: Facts, tools: Sequence[str], carried: Sequence[Message]) -> list
     return [Block("announcement", WORDING["markers"]["tools"], fields), *due] if names else due
 
 
-def _topic_of(block: Block) -> str:
+def topic_of(block: Block) -> str:
     return block.fields.get("topic", "") if block.tag == "announcement" else ""
 
 
@@ -163,11 +164,11 @@ def _seems(block: Block) -> str:
 
 def _key(block: Block) -> str:
     """A host sends an element such as `<environment_context>` again in order to replace it."""
-    if _topic_of(block) == _MODE:
+    if topic_of(block) == _MODE:
         return _MODE
     element = _ELEMENT.match(block.body)
     return element[0] if element else block.body
 
 
 def is_unattributed(block: Block) -> bool:
-    return _topic_of(block) == UNATTRIBUTED
+    return topic_of(block) == UNATTRIBUTED

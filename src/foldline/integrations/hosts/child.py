@@ -2,12 +2,51 @@
 
 import asyncio
 import os
+import re
+import shutil
 import signal
+import subprocess
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from tempfile import TemporaryFile
+
+from foldline.errors import FoldlineError
 
 _FROM_KEYS = ("SIGINT", "SIGQUIT")
 _PASSED_ON = (*_FROM_KEYS, "SIGTERM", "SIGHUP", "SIGUSR1", "SIGUSR2")
+_INTERPRETER = re.compile(rb"#![ \t]*(?:\S*/env[ \t]+(?:-S[ \t]+)?(?=[\w.-]+\s)(?!-))?([^\s\0]+)")
+_SECONDS_TO_ANSWER = 120
+
+
+def program_named(name: str) -> str:
+    if not (program := shutil.which(name)):
+        raise FoldlineError(f"{name} is not on the PATH")
+    with suppress(PermissionError), open(program, "rb") as file:
+        script = _INTERPRETER.match(file.readline(1_000))
+        if script and not shutil.which(interpreter := os.fsdecode(script[1])):
+            raise FoldlineError(f"{program} is run by {interpreter}, which was not found")
+    return program
+
+
+def asked(*command: str, folder: str | None = None) -> subprocess.CompletedProcess[str]:
+    """Its output goes to a file, since a host may end before a pipe has taken it all."""
+    with TemporaryFile("w+", encoding="utf-8", errors="replace") as output:
+        try:
+            done = subprocess.run(
+                command,
+                cwd=folder,
+                env=os.environ | {"PWD": folder} if folder else None,
+                stdin=subprocess.DEVNULL,
+                stdout=output,
+                stderr=subprocess.PIPE,
+                errors="replace",
+                timeout=_SECONDS_TO_ANSWER,
+            )
+        except subprocess.TimeoutExpired:
+            raise FoldlineError(f"{command[0]} did not answer in time") from None
+        output.seek(0)
+        done.stdout = output.read()
+    return done
 
 
 async def run_child(command: Sequence[str], variables: Mapping[str, str]) -> int:

@@ -12,8 +12,10 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
+from foldline.brief import without_topics
 from foldline.engine.manual import Compaction
 from foldline.errors import InvalidInput
+from foldline.integrations.hosts.keeping import Keeping
 from foldline.messages.load import Load
 from foldline.messages.message import Message, Part, Reasoning
 from foldline.messages.rounds import leading_system, legal_cuts, reply_starts
@@ -34,38 +36,30 @@ class _File(NamedTuple):
 
 
 def hand_back(
-    store: Store, conversation: str, sessions: Sequence[SessionFile]
-) -> SessionFile | None:
-    """The session that now holds the conversation's last brief. None unless exactly one is its."""
+    store: Store, conversation: str, sessions: Sequence[SessionFile], keeping: Keeping
+) -> str:
+    """Where the conversation's last brief is now. Empty unless exactly one session is its."""
     if not (boundaries := store.boundaries(conversation)):
-        return None
+        return ""
     boundary = boundaries[-1]
     originals = _originals(store, boundary)
     found = [(f, cut) for f in _read(sessions) if (cut := _cut(f.messages, boundary, originals))]
     if len(found) != 1:
-        return None
+        return ""
     [((session, transcript, messages), cut)] = found
     if (newer := _with_its_summary(store, boundary)) and (
         later := _cut(messages, newer, _originals(store, newer))
     ):
         boundary, cut = newer, later
     data = transcript.write(_compaction(transcript, messages, cut.start, boundary))
-    return session if _grown(session, transcript.data, data) else None
+    return keeping.add(session, transcript.data, data)
 
 
-def mend(sessions: Sequence[SessionFile]) -> None:
+def mend(sessions: Sequence[SessionFile], keeping: Keeping) -> None:
     """Keeps a message that the host would lose when it resumes. With several, one may be in use."""
     match list(_read(sessions)):
         case [(session, transcript, _)] if transcript.mend:
-            _grown(session, transcript.data, transcript.mend())
-
-
-def _grown(session: SessionFile, before: bytes, after: bytes) -> bool:
-    with session.path.open("ab") as file:
-        if not after.startswith(before) or file.tell() != len(before):
-            return False
-        file.write(after[len(before) :])
-    return True
+            keeping.add(session, transcript.data, transcript.mend())
 
 
 def _read(sessions: Sequence[SessionFile]) -> Iterator[_File]:
@@ -131,7 +125,8 @@ def _results(messages: Sequence[Message]) -> set[tuple[str, str]]:
 def _compaction(
     transcript: Transcript, messages: Sequence[Message], cut: int, boundary: Boundary
 ) -> Compaction:
-    format, report, brief = FORMATS[transcript.format], boundary.report, boundary.recipe.brief
+    format, report = FORMATS[transcript.format], boundary.report
+    brief = without_topics(boundary.recipe.brief, transcript.hints.announced_again)
     reader = Reader(format, meter_for(format.model(transcript.request)))
     head = messages[: leading_system(messages)]
     # Reasoning was signed after the proxy's view, which this is not to the byte.

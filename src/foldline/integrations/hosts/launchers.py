@@ -7,7 +7,6 @@ used, and where that cannot be told, the run is refused.
 import json
 import os
 import re
-import subprocess
 import tomllib
 from collections.abc import Awaitable, Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
@@ -17,7 +16,9 @@ from pathlib import Path
 from typing import Any, NamedTuple
 from urllib.parse import urlsplit
 
-from foldline.errors import FoldlineError, InvalidInput
+from foldline.errors import InvalidInput
+from foldline.integrations.hosts.child import asked
+from foldline.integrations.hosts.keeping import InFiles, InOpenCode, Keeping
 from foldline.messages.message import Json
 from foldline.messages.values import as_blocks, as_object
 from foldline.transcripts.sessions import host_folder
@@ -41,7 +42,6 @@ _GEMINI_OPTIONS = {
     # The results that it shortens are put back only for a named person.
     "tenant": f"user-{Path.home().name}",
 }
-_SECONDS_TO_ANSWER = 120
 
 
 @dataclass(frozen=True)
@@ -60,17 +60,17 @@ class Wish:
 class Launch(NamedTuple):
     arguments: Sequence[str]
     variables: Mapping[str, str]
-    files: Sequence[str] = ()
-    """Sessions that may lie outside the host's folder."""
+    sessions: Keeping
 
 
 @dataclass(frozen=True)
 class Launcher:
-    host: str
     launch: Callable[[Wish], Awaitable[Launch]]
     compact_command: str = "/compact"
     options: Mapping[str, Any] = field(default_factory=dict)
     """Defaults for the compactor."""
+    needs_mending: bool = False
+    """Its session may lose a message, even after a run that did not compact."""
 
 
 async def _claude(wish: Wish) -> Launch:
@@ -94,9 +94,8 @@ async def _claude(wish: Wish) -> Launch:
     settings |= {"env": _at(settings, "env") | ours}
     file = wish.folder / "settings.json"
     file.write_text(json.dumps(settings))
-    return Launch(
-        ["--settings", str(file), *arguments], ours, _taken(arguments, "--resume", "-r")[1]
-    )
+    sessions = InFiles("claude-code", _taken(arguments, "--resume", "-r")[1])
+    return Launch(["--settings", str(file), *arguments], ours, sessions)
 
 
 async def _codex(wish: Wish) -> Launch:
@@ -109,7 +108,7 @@ async def _codex(wish: Wish) -> Launch:
     key = "openai_base_url" if provider == "openai" else f"model_providers.{provider}.base_url"
     upstream = wish.upstream or _value(config, *key.split("."))
     if not upstream and provider == "openai":
-        login = _asked(wish.program, *(f"-c{one}" for one in overrides), "login", "status")
+        login = asked(wish.program, *(f"-c{one}" for one in overrides), "login", "status")
         is_plan = "using ChatGPT" in login.stderr + login.stdout
         is_plan &= not os.environ.get("CODEX_API_KEY")
         upstream = _CHATGPT if is_plan else _BASE_URLS["openai"]
@@ -120,7 +119,8 @@ async def _codex(wish: Wish) -> Launch:
         f"model_context_window={_NEVER}",
         f"model_auto_compact_token_limit={_NEVER}",
     ]
-    return Launch([*(word for one in overrides for word in ("-c", one)), *arguments], {})
+    flags = [word for one in overrides for word in ("-c", one)]
+    return Launch([*flags, *arguments], {}, InFiles("codex"))
 
 
 def _codex_config(profiles: Sequence[str], overrides: Sequence[str]) -> Json:
@@ -138,7 +138,7 @@ def _codex_config(profiles: Sequence[str], overrides: Sequence[str]) -> Json:
 
 async def _opencode(wish: Wish) -> Launch:
     name = "OPENCODE_CONFIG_CONTENT"
-    config = _parsed(_asked(wish.program, "debug", "config").stdout, "`opencode debug config`")
+    config = _parsed(asked(wish.program, "debug", "config").stdout, "`opencode debug config`")
     urls = {
         provider: _value(config, "provider", provider, "options", "baseURL")
         or _value(config, "provider", provider, "api")
@@ -157,7 +157,8 @@ async def _opencode(wish: Wish) -> Launch:
         with suppress(*[InvalidInput] * (provider != chosen)):
             ours["provider"][provider] = {"options": {"baseURL": await wish.proxied(url or "")}}
     theirs = _parsed(os.environ.get(name) or "{}", name)
-    return Launch(wish.arguments, {name: json.dumps(_merged(theirs, ours))})
+    sessions = InOpenCode(wish.program, wish.folder)
+    return Launch(wish.arguments, {name: json.dumps(_merged(theirs, ours))}, sessions)
 
 
 async def _gemini(wish: Wish) -> Launch:
@@ -176,7 +177,8 @@ async def _gemini(wish: Wish) -> Launch:
     flags = [*as_blocks(theirs.get("flags")), {"flagId": _GEMINI_MASKS_AT, "intValue": str(_NEVER)}]
     file = wish.folder / "experiments.json"
     file.write_text(json.dumps(theirs | {"flags": flags}))
-    return Launch(wish.arguments, {name: await wish.proxied(upstream), "GEMINI_EXP": str(file)})
+    variables = {name: await wish.proxied(upstream), "GEMINI_EXP": str(file)}
+    return Launch(wish.arguments, variables, InFiles("gemini-cli"))
 
 
 async def _pi(wish: Wish) -> Launch:
@@ -191,16 +193,16 @@ async def _pi(wish: Wish) -> Launch:
     return Launch(
         ["--extension", str(Path(__file__).with_name("redirect_pi.js")), *wish.arguments],
         {"FOLDLINE_PI_PROXIES": json.dumps(proxies)},
-        _taken(wish.arguments, "--session")[1],
+        InFiles("pi", _taken(wish.arguments, "--session")[1]),
     )
 
 
 LAUNCHERS = {
-    "claude": Launcher("claude-code", _claude),
-    "codex": Launcher("codex", _codex),
-    "opencode": Launcher("opencode", _opencode),
-    "gemini": Launcher("gemini-cli", _gemini, "/compress", _GEMINI_OPTIONS),
-    "pi": Launcher("pi", _pi),
+    "claude": Launcher(_claude),
+    "codex": Launcher(_codex),
+    "opencode": Launcher(_opencode),
+    "gemini": Launcher(_gemini, "/compress", _GEMINI_OPTIONS, needs_mending=True),
+    "pi": Launcher(_pi),
 }
 
 
@@ -233,19 +235,6 @@ def _naming(name: str, files: Iterable[Path]) -> list[Path]:
 def _in_project(*names: str) -> list[Path]:
     folders = (folder for folder in (Path.cwd(), *Path.cwd().parents) if folder != Path.home())
     return [folder / name for folder in folders for name in names]
-
-
-def _asked(*command: str) -> subprocess.CompletedProcess[str]:
-    try:
-        return subprocess.run(
-            command,
-            stdin=subprocess.DEVNULL,
-            capture_output=True,
-            text=True,
-            timeout=_SECONDS_TO_ANSWER,
-        )
-    except subprocess.TimeoutExpired:
-        raise FoldlineError(f"{command[0]} did not answer about its settings") from None
 
 
 def _text(file: Path) -> str:
