@@ -194,3 +194,9 @@ def test_a_first_message_that_was_joined_to_the_context_is_parted_from_it():
     mended = read_transcript(joined.mend())
     assert mended.data.startswith(joined.data)
     assert mended.request == joined.request and mended.mend is None
+
+
+def test_a_message_of_an_unknown_type_is_reported():
+    notices = [{"id": kind, "type": kind, "content": "Hello."} for kind in ("info", "other")]
+    [fault] = read_transcript(file_of(*TALK, *notices)).hints.faults
+    assert (fault.kind, fault.where) == ("message in an unknown record", "line 7")

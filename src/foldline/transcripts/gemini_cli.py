@@ -21,6 +21,7 @@ from foldline.transcripts.transcript import Compacted, Transcript
 from foldline.transcripts.tree import Stamps
 from foldline.view.restore import is_left_of
 
+_TYPES = ("user", "gemini", "info", "warning", "error")
 _COMMANDS = ("/", "?")
 _CONTEXT = ("<session_context>", "<hook_context>")
 """The host leaves these out when it resumes, and makes its context anew."""
@@ -37,6 +38,8 @@ def read(source: Source, whole: bool) -> Transcript:
     session = _GeminiSession(whole)
     for record in source.records:
         session.apply(record.data)
+        if record.data.get("content") and record.type not in _TYPES:
+            source.fault("message in an unknown record", record.line)
     messages = list(session.messages.values())
     contents: list[Json] = []
     usage: dict[int, Usage] = {}
