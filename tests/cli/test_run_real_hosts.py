@@ -87,13 +87,18 @@ def answering(steps):
     return lambda body: routing if is_routing(body) else steps.pop(0)
 
 
-def work(host, provider, turn, *options):
+def files_for(host, turn):
     paths = [host.workspace / f"{turn}-{n}.txt" for n in range(FILES)]
     for path in paths:
         path.write_text(re.sub(r"(.{80,}?) ", "\\1\n", prose(FILE_TOKENS, path.name)))
     if not turn:
         lines = paths[0].read_text().splitlines()
         paths[0].write_text("\n".join([*lines[:60], DETAIL, *lines[60:]]))
+    return paths
+
+
+def work(host, provider, turn, *options):
+    paths = files_for(host, turn)
     steps = [*(Reply(calls=(host.reading(path),)) for path in paths), f"Part {turn} is read."]
     provider.script = answering(steps)
     prompt = f"{'Go on.' if turn else TASK} {RULES[turn]}"
@@ -202,3 +207,14 @@ def test_gemini_cli_keeps_its_first_message_after_a_run_that_did_not_compact(tmp
         host.through, provider.script = (), answering(["On my own."])
         host.ask("Go on.")
     assert turns_of(provider)[-1].text.count(TASK) == 1
+
+
+def test_gemini_cli_masks_no_result(tmp_path):
+    provider = StandIn()
+    with CloudServer(provider) as server:
+        host = UsualGeminiCli(tmp_path, server.url)
+        host.through = ["foldline", "run", "gemini", "--threshold", 400_000, "--"]
+        calls = tuple(map(host.reading, files_for(host, 0) + files_for(host, 1)))
+        provider.script = answering([Reply(calls=calls), Reply(calls=calls[1:2]), "Read."])
+        host.ask(TASK)
+    assert DETAIL in turns_of(provider)[-1].text
