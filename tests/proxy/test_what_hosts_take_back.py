@@ -88,3 +88,15 @@ def test_the_brief_names_a_recall_tool_that_is_loaded_on_demand_and_does_not_quo
     tool = {"name": name, "input_schema": {"type": "object"}, "defer_loading": True}
     text = sent("anthropic", [request | {"tools": [*request["tools"], tool]}]).main_calls[-1].text
     assert f"recall={name}" in text and "Tool loaded." not in text
+
+
+def test_a_summary_reads_the_cache_of_a_request_that_ended_in_a_system_message():
+    talk = long_session("anthropic", 8_000).reply("Done.").user("Go on.")
+    talk.settings.pop("cache_control", None)
+    notice = {"type": "text", "text": "The date has changed."}
+    marked = {"cache_control": {"type": "ephemeral"}}
+    first = talk.fork().add({"role": "system", "content": [notice | marked]})
+    talk.add({"role": "system", "content": [notice]}).reply("Yes.")
+    talk.add({"role": "user", "content": [{"type": "text", "text": prose(2_500)} | marked]})
+    [summary] = sent("anthropic", [first.request, talk.request]).summary_calls
+    assert summary.cached_share > 0.9

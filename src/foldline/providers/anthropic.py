@@ -273,8 +273,9 @@ class Anthropic(Format):
         )
 
     def with_instruction(self, request: Json, messages: list[Json], instruction: str) -> Json:
-        while messages[-1]["role"] == "system":  # only a reply may follow one
-            messages = messages[:-1]
+        """Only a reply may follow a system message, which stays since the cache ends with it."""
+        if messages[-1]["role"] == "system":
+            messages = [*messages, self.assistant("[foldline: the reply is left out]")]
         return super().with_instruction(request, messages, instruction)
 
     def usage(self, reply: Json) -> Usage | None:
