@@ -1,6 +1,10 @@
 """The bill at default settings on models with a window of 1M tokens, against being left alone.
 
 `python -m benchmarks.bill [--no-peers] [MODEL ...]`
+
+A summary is priced with 2,000 tokens of output, and a system prompt that only a file's usage shows
+is counted. The peers act by size, so they are given each session's last request alone: LangChain
+has no default trigger, and the others act at 85% of the window.
 """
 
 import argparse

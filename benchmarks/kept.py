@@ -1,6 +1,7 @@
 """Kept at the cap: what a chat's brief still shows, with no model, beside a plain tail.
 
 Chats and statements alternate between two halves; the ranking was tuned on the first alone.
+A turn is shown if the brief holds half of its five-word runs.
 """
 
 import tomllib

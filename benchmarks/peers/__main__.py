@@ -1,4 +1,26 @@
-"""Prints the comparison as Markdown: `python -m benchmarks.peers [PART ...]`."""
+"""Prints the comparison as Markdown. It needs Linux.
+
+    python -m benchmarks.peers [check compaction imports proxy scale stress words]
+
+Each peer is installed under `~/.cache/foldline-benchmarks`, and runs offline, with telemetry off
+and a scratch home. The foldline that is measured is that of this checkout.
+
+- Histories are made from Python's own source and documentation. The stand-in model counts o200k
+  tokens, checks the pairing of tool calls, and returns a fixed summary.
+- Converting a history to a peer's own messages is not timed, and peers are given the last reply's
+  usage. "foldline in LangChain" is the middleware, and includes reading LangChain's messages.
+- foldline has `threshold=0.8`, since the default would compact where a check is timed.
+- LangChain acts at 85% of the window, keeps 30% and summarises all that it removes. deepagents is
+  as it comes. pydantic-ai acts at 85%, keeps 30% and all the user's messages, and falls back on a
+  sliding window; it is timed at quicker settings than those. LiteLLM only routes.
+- A ratio is the peer's figure over foldline's.
+- A timed compaction is at 88% of the window, or 105% for "over", and runs in the background. On a
+  request's thread, the dearer of two requests counts: the one that starts the job, and the one that
+  puts it to use. In the agent loops foldline waits for its summaries, as the peers do.
+- For the busy proxy, twelve clients each send three new histories of 2 MB, all over the window.
+  Meanwhile a request of 8 KB goes out every 40 ms on a new connection, answered or not.
+- A message counts as seen only if its start, middle and end all reached the model.
+"""
 
 import argparse
 import os

@@ -215,6 +215,8 @@ def _show(piece: Any) -> Json:
             return {**shown, "denied": True} if piece.outcome == "denied" else shown
         case m.UserPromptPart():
             return {"role": "user", "content": _content(piece)}
+        case m.RetryFeedbackPart():
+            return {"role": "user", "content": piece.model_response()}
         case m.SystemPromptPart():
             return {"role": "system", "content": piece.content}
         case _:

@@ -1,5 +1,6 @@
 import asyncio
 import base64
+import re
 
 import pytest
 
@@ -9,7 +10,7 @@ from tests.support.conversations import png, prose
 pytest.importorskip("pydantic_ai", reason=REASON)
 
 from pydantic_ai import messages as m
-from pydantic_ai.exceptions import ModelContextWindowExceededError
+from pydantic_ai.exceptions import ModelContextWindowExceededError, ModelRetry
 from pydantic_ai.models import ModelRequestParameters
 from pydantic_ai.models.function import FunctionModel
 from pydantic_ai.models.wrapper import WrapperModel
@@ -154,3 +155,21 @@ def test_the_brief_says_that_a_call_did_not_succeed(outcome):
     run(recorder(requests), "Go on.", messages, window=8_000, background=False)
     status = "refused" if outcome == "denied" else "failed"
     assert f"{status}: Shut." in str(requests[-1][0][0])
+
+
+def test_a_validators_feedback_is_folded_and_is_not_taken_for_the_users_words():
+    requests, failures = [], ["That total is wrong."]
+    agent = pydantic_agent(recorder([]), window=32_000)
+
+    @agent.output_validator
+    def check(output: str) -> str:
+        if failures:
+            raise ModelRetry(failures.pop())
+        return output
+
+    start = asyncio.run(agent.run("Add them up.")).all_messages()
+    run(recorder(requests), "Go on.", start + history(120), window=32_000, background=False)
+    parts = [part for message in requests[-1][0] for part in message.parts]
+    (said,) = re.findall(r"(?s)<user\b.*?</user>", brief := parts[0].content)
+    assert "Add them up." in said and "That total" not in said, brief
+    assert not any("That total" in str(part) for part in parts[1:])
