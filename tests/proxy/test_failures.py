@@ -132,6 +132,7 @@ def test_a_client_that_leaves_a_stream_closes_the_upstreams():
         with client.stream("POST", "/v1/chat/completions", json=request):
             assert server.open_streams == 1
         until(lambda: server.open_streams == 0, 10)
+        assert client.metric('foldline_requests_total{api="chat"') == 1
 
 
 def test_a_system_prompt_larger_than_the_window_is_an_error_with_its_size():

@@ -43,6 +43,8 @@ def check_sendable(request, api):
     """`check`, and also what a request needs in order to be answered."""
     require(request.get("modelId" if api == "converse" else "model"), "model: field required")
     check(request, api)
+    if api == "gemini" and re.search("gemini-[3-9]", request["model"]):
+        _check_signed_turn(request["contents"])
     if api in ("gemini", "converse"):
         require(messages_of(request)[-1]["role"] == "user", "it must end in a user turn")
         return
@@ -313,8 +315,6 @@ def _check_gemini(request, contents, calls):
             _answer_by_name(waiting, answers, where)
         waiting += made
     calls.waiting.update(call["name"] for call in waiting)
-    if re.search("gemini-[3-9]", request.get("model", "")):
-        _check_signed_turn(contents)
 
 
 def _check_signed_turn(contents):

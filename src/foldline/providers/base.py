@@ -43,6 +43,7 @@ Rule: TypeAlias = Literal[
     "results share one message",
     "the output limit is required",
     "hosts starve the output limit",
+    "hosts shorten old results",
     "a stream may be a JSON array",
 ]
 

@@ -68,6 +68,7 @@ class Gemini(Format):
         "a call needs no id",
         "results share one message",
         "the user speaks first",
+        "hosts shorten old results",
         "a stream may be a JSON array",
     )
     signs = Signs(message_keys=("parts",))

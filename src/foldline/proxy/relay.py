@@ -48,20 +48,23 @@ class Relay:
         self._access, self._lanes = Access(settings), Lanes()
 
     async def handle(self, request: web.Request) -> web.StreamResponse:
-        route = route_of(request.path)
         with self._metrics.in_flight.track_inprogress():
             try:
                 response = await self._answer(request)
             except Exception as error:
-                refusal = self._refusal(error)
+                refusal, route = self._refusal(error), route_of(request.path)
                 speaks = route.format if route else format_of_headers(request.headers).name
                 body = error_body(speaks, refusal.status, refusal.code, refusal.message)
                 response = web.Response(
                     status=refusal.status, body=body, content_type="application/json"
                 )
                 response.force_close()  # Part of the request may be unread.
-        self._metrics.answered(route.format if route else "other", response.status)
         return response
+
+    async def count(self, request: web.Request, response: web.StreamResponse) -> None:
+        """As a response starts, since a client may hang up on a stream's last event."""
+        route = route_of(request.path)
+        self._metrics.answered(route.format if route else "other", response.status)
 
     async def _answer(self, request: web.Request) -> web.StreamResponse:
         self._access.refuse_web_pages(request.headers)

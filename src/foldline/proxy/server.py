@@ -53,6 +53,7 @@ async def serving(
         app = web.Application()
         relay = Relay(settings, compactor, connections, metrics, lists)
         app.router.add_route("*", "/{path:(?s:.*)}", relay.handle)
+        app.on_response_prepare.append(relay.count)
         runner = web.AppRunner(
             app,
             handler_cancellation=True,

@@ -99,7 +99,7 @@ class States:
         memory, owner = self._memory, self.owner(request, route)
         model = format.model(request)
         reader, raws = Reader(format, meter_for(model)), format.messages(request)
-        if owner.person and format.name == "gemini":
+        if owner.person and "hosts shorten old results" in format.rules:
             histories = (seen.view.history for seen in memory.seen(owner, format))
             if whole := restored(raws, histories):
                 request, raws = format.with_messages(request, whole), whole
