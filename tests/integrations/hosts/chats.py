@@ -33,7 +33,7 @@ def install(host):
 
 def write_small_plugin(folder, code, **manifest):
     """For OpenClaw. Its id is the folder's name. Gives the settings that load it."""
-    folder.mkdir()
+    folder.mkdir(parents=True)
     manifest |= {"id": folder.name, "activation": {"onStartup": True}, "configSchema": {}}
     (folder / "openclaw.plugin.json").write_text(json.dumps(manifest))
     package = {"name": folder.name, "type": "module", "openclaw": {"extensions": ["./index.js"]}}
@@ -42,9 +42,9 @@ def write_small_plugin(folder, code, **manifest):
     return {"load": {"paths": [str(folder)]}, "entries": {folder.name: {"enabled": True}}}
 
 
-def plug_in(openclaw, *, engine):
+def plug_in(openclaw, *, engine, write=write_plugin):
     """What `install` comes to, without its dozen slow commands. Gives the plugin's folder."""
-    write_plugin("openclaw", folder := openclaw.home / "foldline")
+    write("openclaw", folder := openclaw.home / "foldline")
     config = json.loads(openclaw.config.read_text())
     llm = {"allowAgentIdOverride": True, "allowModelOverride": True}
     config["plugins"].setdefault("load", {"paths": []})["paths"].append(str(folder))
@@ -159,7 +159,31 @@ class OpenClawChat:
         return answer["result"]
 
     def reset(self):
-        self._call("sessions.reset", key=self.key)
+        self.openclaw.run("agent", "--session-key", self.key, "-m", "/new")
+
+    def wake(self):
+        """Asks for a heartbeat, which comes within half a minute."""
+        self._call("wake", mode="now", text="Look around.", sessionKey=self.key)
+
+    def run_cron_job(self, task):
+        """Starts it, in a session of its own."""
+        job = self._call(
+            "cron.add",
+            name="test",
+            schedule={"kind": "every", "everyMs": 86_400_000},
+            sessionTarget="isolated",
+            wakeMode="now",
+            payload={"kind": "agentTurn", "message": task},
+            delivery={"mode": "none"},
+        )
+        self._call("cron.run", id=job["id"], mode="force")
+
+    def append(self, messages):
+        """Writes them into the transcript, with no turn. Needs the plugin of `club.py`."""
+        headers = {"authorization": f"Bearer {TOKEN}"}
+        body = {"sessionKey": self.key, "messages": messages}
+        options = {"timeout": 600, "trust_env": False}
+        httpx2.post(f"{self.url}/append", json=body, headers=headers, **options).raise_for_status()
 
     def _type(self, command):
         """A slash command, which only a chat client can send."""

@@ -39,13 +39,18 @@ class Resident:
         self.process, self.asked, self.log = process, [], []
         self._write({"job": "stay"})
 
-    def turn(self, messages, **fields):
+    def turn(self, messages, *, same=0, session="one", forget="", **fields):
+        """A view comes as `messages`, which the plugins too make from it."""
         usual = {"model": {"name": "stand-in", "window": 20_000}, "recall": True}
-        turn = {"host": "openclaw", "messages": messages, **usual, **fields}
-        self._write({"call": 0, "turn": turn})
+        turn = {"host": "openclaw", **usual, **fields}
+        history = {"session": session, "same": same, "more": messages[same:], "forget": forget}
+        self._write({"call": 0, "turn": turn, **history})
         while "call" not in (line := self._read()):
             pass
-        return line.get("result", line)
+        result = line.get("result", line)
+        if "view" in result:
+            result["messages"] = [e.get("message") or messages[e["at"]] for e in result["view"]]
+        return result
 
     def until_asked(self):
         while not self.asked:

@@ -80,6 +80,13 @@ class Model:
     def summary_requests(self):
         return [call for call in self.provider.log if not call.body.get("tools")]
 
+    def until(self, has_come):
+        """For a turn that the host starts by itself."""
+        deadline = time.monotonic() + 90
+        while not has_come():
+            assert time.monotonic() < deadline, "the turn did not come"
+            time.sleep(0.2)
+
     def use(self, chat, tool, **arguments):
         """Has the agent call a tool in a turn of its own. Returns the result that it was sent."""
         self.calls.append((tool, arguments))
@@ -128,25 +135,33 @@ def play(chat, model, workspace):
 
 
 class Talk:
-    """A chat whose summaries take 12 seconds, judged after each turn by what the model was sent."""
+    """A chat whose summaries are slow, judged after each turn by what the model was sent."""
 
     def __init__(self, chat, model, seconds=12):
         self.chat, self.model = chat, model
         self.said, self.not_whole, self.briefs = [], [], set()
         self.overtaking = 0
-        """Turns whose request came while a summary was being written."""
-        self._seconds, self._written_at = seconds, 0
+        """Turns that were answered while a summary was being written."""
+        self.seconds, self.tokens = [], []
+        """Of each turn."""
+        self._delay, self._written_at = seconds, 0
         model.summarizer = self._slowly
+        model.replies.append(f"{prose(900, 'a')}\n{DETAIL}\n{prose(900, 'b')}")
 
     def _slowly(self, body):
-        self._written_at = time.monotonic() + self._seconds
-        return replace(faithful(body), delay=self._seconds)
+        self._written_at = time.monotonic() + self._delay
+        return replace(faithful(body), delay=self._delay)
+
+    def step(self, number):
+        """The user pauses for a summary, but only once a whole turn has overtaken it."""
+        was_writing = time.monotonic() < self._written_at
+        self.say(f"Step {number}. {prose(30, ('user', number))} {RULES[(number - 1) % len(RULES)]}")
+        if was_writing:
+            self._wait_for_the_summary()
 
     def until_compacted(self, times):
-        self.model.replies.append(f"{prose(900, 'a')}\n{DETAIL}\n{prose(900, 'b')}")
-        for turn in range(MOST_TURNS):
-            self.say(f"Step {turn + 1}. {prose(60, ('user', turn))} {RULES[turn % len(RULES)]}")
-            self._wait_for_the_summary()
+        for number in range(1, MOST_TURNS * 2):
+            self.step(number)
             # A summary is asked for only once the one before it is in use.
             if len(self.briefs) >= times and len(self.model.summary_requests) > times:
                 return
@@ -162,7 +177,10 @@ class Talk:
         time.sleep(max(self._written_at - time.monotonic(), 0))
 
     def say(self, text):
+        started = time.monotonic()
         assert self.chat.say(text)
+        self.seconds.append(time.monotonic() - started)
+        self.tokens.append(self.model.last.tokens)
         self.overtaking += time.monotonic() < self._written_at
         self.said.append(text)
         sent = "\n".join(texts(self.model.last.body["messages"]))

@@ -1,6 +1,8 @@
 """Real OpenClaw alone, with foldline as its compaction provider, and the installer."""
 
 import json
+import shutil
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
@@ -8,6 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from foldline.integrations.hosts.installer import PLUGINS
 from tests.integrations.hosts.chats import (
     foldline,
     gateway,
@@ -56,16 +59,7 @@ class TestWithoutFoldline:
         with serving(tmp_path_factory.mktemp("openclaw"), installed=False) as live:
             yield live
 
-    def test_rules_are_lost_whatever_the_summariser_does(self, live):
-        outcome = play(live.chat("faithful"), live.model, live.host.workspace)
-        assert outcome == Outcome([4] * 6, focused=True)
-
-    def test_a_summariser_that_writes_junk_blocks_the_chat(self, live):
-        live.model.summarizer = junk
-        outcome = play(live.chat("junk"), live.model, live.host.workspace)
-        assert outcome == Outcome([], lost_turns=3)
-
-    def test_installing_into_the_running_gateway_unblocks_it(self, live):
+    def test_installing_into_the_running_gateway_frees_a_chat_that_junk_has_blocked(self, live):
         live.model.summarizer = junk
         chat = live.chat("blocked")
         assert play(chat, live.model, live.host.workspace).lost_turns
@@ -188,7 +182,20 @@ class TestWithOtherSettings:
         assert all(rule in summary for rule in RULES)
 
 
-def test_installing_keeps_other_settings_can_be_repeated_and_can_be_undone(tmp_path):
+def install_an_engine_that_openclaw_passes_over(host, folder):
+    """As it would after a change to its contract."""
+    engine = shutil.copytree(PLUGINS, folder) / "openclaw/engine.js"
+    engine.write_text(engine.read_text().replace("atomic-idempotent-v1", "atomic-idempotent-v0"))
+    code = (
+        "import sys, foldline.cli, foldline.integrations.hosts.installer as installer\n"
+        f"installer.PLUGINS = installer.Path({str(folder)!r})\n"
+        "sys.exit(foldline.cli.main())"
+    )
+    command = ["-c", code, "install", "openclaw", "--yes"]
+    return host.run(*command, program=sys.executable, check=False, timeout=900)
+
+
+def test_installing_tries_the_engine_keeps_other_settings_and_can_be_repeated_and_undone(tmp_path):
     with Server() as server:
         compaction = {"provider": "another", "keepRecentTokens": 9_000}
         plugins = {"entries": {"browser": {"enabled": False}}}
@@ -204,6 +211,9 @@ def test_installing_keeps_other_settings_can_be_repeated_and_can_be_undone(tmp_p
     unanswered = foldline(host, "install", "openclaw", check=False)
     assert (unanswered.returncode, settings()) == (1, before)
     assert 'compaction.provider: "foldline"' in unanswered.stdout
+    failed = install_an_engine_that_openclaw_passes_over(host, tmp_path / "plugins")
+    assert (failed.returncode, "did not run it as the context engine" in failed.stderr) == (1, True)
+    assert "contextEngine" not in settings()["plugins"]["slots"]
     install(host)
     once = settings()
     assert once["agents"]["defaults"]["compaction"] == {**compaction, "provider": "foldline"}

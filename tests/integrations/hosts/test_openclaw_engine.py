@@ -3,98 +3,120 @@
 A gateway starts slowly, so one serves all, and the tests that end or change a chat come last.
 """
 
+import io
 import json
 import os
-import re
 import signal
-from contextlib import ExitStack
+import subprocess
+import sys
+import tarfile
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
 
-from tests.integrations.hosts.chats import (
-    gateway,
-    openclaw_with_gateway,
-    plug_in,
-    write_small_plugin,
-)
-from tests.integrations.hosts.script import (
-    ASKING,
-    DETAIL,
-    FACT,
-    FOCUS,
-    ORDERS,
-    RECALL,
-    RULES,
-    Model,
-    Talk,
-    faithful,
-)
-from tests.support.server import Server
+from foldline.integrations.hosts.installer import write_plugin
+from tests.integrations.hosts import club
+from tests.integrations.hosts.chats import foldline, install, plug_in
+from tests.integrations.hosts.script import FACT, FOCUS, ORDERS, RECALL, RULES, faithful
+from tests.support.conversations import prose
 
 pytestmark = pytest.mark.slow
 
-# No channel runs on loopback, so this records the senders as one would.
-SENDERS = r"""export default (api) => api.on("before_message_write", ({ message }) => {
-  const step = message.role === "user" && JSON.stringify(message.content).match(/Step (\d+)/);
-  const __openclaw = step && { ...message.__openclaw, senderName: `Member${step[1] % 3}` };
-  return step ? { message: { ...message, __openclaw } } : undefined;
-});"""
+RELEASE = "f9194d6"
 
 
 @pytest.fixture(scope="module")
 def live(tmp_path_factory):
-    folder, model = tmp_path_factory.mktemp("openclaw"), Model()
-    with Server(model.provider) as server, ExitStack() as running:
-        senders = write_small_plugin(folder / "senders", SENDERS)
-        host = openclaw_with_gateway(folder, server.url, plugins=senders)
-        (host.workspace / "orders.txt").write_text(ORDERS)
-        without_foldline = host.config.read_text()
-        file, pid = plug_in(host, engine=True) / "installation.js", folder / "pid"
-        noting = json.dumps(["sh", "-c", f'echo $$ > {pid}; exec "$@"', "sh"])[:-1]
+    folder = tmp_path_factory.mktemp("openclaw")
+    with club.hosted(folder) as live:
+        (live.host.workspace / "orders.txt").write_text(ORDERS)
+        without_foldline = live.host.config.read_text()
+        live.released = compacted_by_the_release(live, folder / "release")
+        live.host.config.write_text(without_foldline)
+        live.pid = folder / "pid"
+        install(live.host)
+        file = live.host.home / ".openclaw/extensions/foldline/installation.js"
+        noting = json.dumps(["sh", "-c", f'echo $$ > {live.pid}; exec "$@"', "sh"])[:-1]
         file.write_text(file.read_text().replace('"command": [', f'"command": {noting},'))
-        chat = running.enter_context(gateway(host))
+        live.restart()
+        yield live
 
-        def restart(*, removed=False):
-            running.close()
-            if removed:
-                host.config.write_text(without_foldline)
-            running.enter_context(gateway(host))
 
-        yield SimpleNamespace(host=host, model=model, chat=chat, restart=restart, pid=pid)
+def compacted_by_the_release(live, folder):
+    """The name of that chat, if this checkout has the release in its history."""
+    command = ["git", "archive", RELEASE, "src"]
+    archive = subprocess.run(command, cwd=Path(__file__).parents[3], capture_output=True)
+    if archive.returncode:
+        return None
+    with tarfile.open(fileobj=io.BytesIO(archive.stdout)) as files:
+        files.extractall(folder, filter="data")
+
+    def write(host, plugin):
+        code = f"from {write_plugin.__module__} import *; write_plugin({host!r}, Path(sys.argv[1]))"
+        live.host.run("-c", code, plugin, program=sys.executable)
+
+    live.host.env["PYTHONPATH"] = str(folder / "src")
+    assert not (plug_in(live.host, engine=False, write=write) / "engine.js").exists()
+    live.restart()
+    chat = live.chat("released")
+    live.model.use(chat, "read", path="orders.txt")
+    for rule in RULES + ["Go on."] * 2:
+        chat.say(rule)
+    assert chat.compact()["summary"].startswith("<foldline-brief v=1 ")
+    live.stop()
+    del live.host.env["PYTHONPATH"]
+    return "released"
 
 
 @pytest.fixture(scope="module")
-def talk(live):
-    """A group's chat that has been compacted five times."""
-    talk = Talk(live.chat("webchat:group:club"), live.model)
-    assert FACT in live.model.use(talk.chat, "read", path="orders.txt")
+def played(live):
+    """A group's chat of five windows, with heartbeats, and what came of it."""
+    live.model.provider.log.clear()
+    earlier = len(live.log.read_text())
+    assert FACT in live.model.use(live.chat(club.NAME), "read", path="orders.txt")
     (live.host.workspace / "orders.txt").write_text(ORDERS.replace(FACT, ""))
-    talk.until_compacted(5)
-    live.model.summarizer, live.model.reply_tokens = faithful, 20
-    talk.until_settled()
-    return talk
+    talk, findings = club.play(live, seconds=4)
+    live.model.summarizer = faithful
+    calls, log = [*live.model.provider.log], live.log.read_text()[earlier:]
+    return SimpleNamespace(
+        talk=talk, findings=findings, calls=calls, log=log, opening=live.model.opening
+    )
 
 
-def test_five_compactions_keep_every_message_whole_and_turns_overtake_the_summaries(live, talk):
-    assert talk.not_whole == []
-    assert talk.overtaking >= 5
-    assert "one step a turn" in live.model.opening
-    assert not (live.model.provider.invalid or live.model.provider.overflows)
-    assert "1970" not in live.model.opening[:40]
+@pytest.fixture
+def talk(played):
+    return played.talk
 
 
-def test_three_people_keep_their_names_and_dates(live, talk):
-    brief = live.model.opening.partition("<foldline-brief")[2]
-    assert set(re.findall(r"Member\d", brief)) == {"Member0", "Member1", "Member2"}
-    assert re.search(r"20\d\d-\d\d-\d\d", brief)
+def test_a_chat_with_heartbeats_goes_on_for_many_windows_with_no_wait_no_cap_and_every_word(played):
+    assert played.talk.not_whole == []
+    assert played.findings.compactions >= 5
+    assert played.talk.overtaking >= 10
+    assert not any(call.failure for call in played.calls)
+    assert "one step a turn" in played.opening
+    assert "1970" not in played.opening[:40]
+    assert "foldline: " in played.log
+    signs = ("waits for its summary", "foldline folded", "manages this turn's context")
+    assert [sign for sign in signs if sign in played.log] == []
 
 
-def test_a_detail_of_an_early_reply_comes_back_when_asked_about(live, talk):
-    assert DETAIL not in live.model.last.text
-    talk.say(ASKING)
-    assert DETAIL in live.model.last.text
-    assert live.model.last.text.count(ASKING) == 1
+def test_no_request_is_starved_of_output_and_no_summary_is_thrown_away(played):
+    turns = [call for call in played.calls if call.body.get("tools")]
+    assert {call.body["max_completion_tokens"] for call in turns} == {4096}
+    assert len(played.calls) - len(turns) <= played.findings.compactions
+
+
+def test_three_people_keep_their_names_and_dates(played):
+    assert played.findings.people == 3
+
+
+def test_a_detail_of_an_early_reply_comes_back_when_asked_about(played):
+    assert played.findings.recalled
+
+
+def test_a_restart_changes_nothing(played):
+    assert played.findings.same_after_restart
 
 
 def test_the_tool_recalls_for_its_own_chat_alone(live, talk):
@@ -117,13 +139,71 @@ def test_a_bridge_that_dies_and_cannot_start_costs_no_turn_and_is_back_later(liv
     assert talk.not_whole == []
 
 
-def test_a_restart_changes_nothing(live, talk):
-    talk.say("Go on.")
-    before, asked = live.model.last.body["messages"][1:-2], len(live.model.summary_requests)
-    live.restart()
-    talk.say("Go on.")
-    assert live.model.last.body["messages"][1:][: len(before)] == before
+def test_a_short_chat_outlasts_heartbeats_that_crowd_it_out_of_what_openclaw_hands_over(live):
+    chat, asked = live.chat("idle"), len(live.model.summary_requests)
+    chat.say(RULES[0])
+    call = {"type": "toolCall", "id": "call", "name": "read", "arguments": {"path": "inbox"}}
+    inbox = [{"type": "text", "text": prose(4_000)}]
+    heartbeat = [
+        {"role": "user", "content": "[OpenClaw heartbeat poll]"},
+        {"role": "assistant", "content": [call], "stopReason": "toolUse"},
+        {"role": "toolResult", "toolCallId": "call", "toolName": "read", "content": inbox},
+        {"role": "assistant", "content": [{"type": "text", "text": "NO_REPLY"}]},
+    ]
+    chat.append(heartbeat * 50)
+    for _turn in range(2):
+        assert chat.say("Go on.")
+        assert RULES[0] in live.model.opening
+        assert "<foldline-brief" not in live.model.last.text
     assert len(live.model.summary_requests) == asked
+
+
+def test_a_cron_job_gets_nothing_of_a_chat(live, talk):
+    model = live.model
+    model.calls, model.replies = [(RECALL, {"query": "order 58213"})], ["NO_REPLY"]
+    talk.chat.run_cron_job("Tidy up.")
+    model.until(lambda: not model.replies)
+    assert "Tidy up." in model.opening
+    assert all(text not in model.last.text for text in (FACT, RULES[0]))
+
+
+@pytest.mark.parametrize("context", ["isolated", "fork"])
+def test_a_sub_agent_has_the_users_words_only_as_a_fork_and_its_parent_goes_on(live, talk, context):
+    model, task = live.model, f"Count the {context} orders."
+    spawn = {"id": "sessions_spawn", "args": {"task": task, "context": context}}
+    before = len(model.provider.log)
+    model.calls = [("tool_call", spawn)]
+    talk.say(f"Delegate that, {context}.")
+    # The parent's two requests, the sub-agent's, and the parent's about the result.
+    model.until(lambda: len(model.provider.log) >= before + 4)
+    [own] = [call for call in model.provider.log[before:] if "[Subagent Task]" in call.text]
+    assert not own.failure
+    assert (talk.said[0] in own.text) == (context == "fork")
+    talk.say("Go on.")
+    assert talk.not_whole == []
+
+
+def test_a_chat_that_the_release_compacted_goes_on_with_its_archive(live, talk, monkeypatch):
+    if not live.released:
+        pytest.skip(f"{RELEASE} is not in this checkout's history")
+    model, chat = live.model, live.chat(live.released)
+    assert FACT in model.use(chat, RECALL, query="order 58213")
+    monkeypatch.setattr(model, "reply_tokens", 3_000)
+    for _turn in range(16):
+        assert chat.say("Go on.")
+    assert "<foldline-brief v=1 " not in model.opening
+    assert all(rule in model.opening for rule in RULES)
+    assert FACT in model.use(chat, RECALL, query="order 58213")
+
+
+def test_a_long_tool_loop_goes_on_in_a_long_chat(live, talk):
+    model = live.model
+    model.calls = [("read", {"path": "orders.txt", "limit": 900 + n}) for n in range(40)]
+    assert talk.chat.say("Read the orders again and again.")
+    assert not model.calls
+    talk.chat.say("Go on.")
+    assert all(rule in model.last.text for rule in RULES)
+    assert FACT in model.use(talk.chat, RECALL, query="order 58213")
 
 
 def test_a_tool_loop_that_overflows_goes_on_with_its_rules(live, monkeypatch):
@@ -138,7 +218,7 @@ def test_a_tool_loop_that_overflows_goes_on_with_its_rules(live, monkeypatch):
     assert all(rule in model.last.text for rule in RULES[:2])
 
 
-def test_compact_takes_a_focus_and_keeps_the_archive_and_a_reset_drops_it(live):
+def test_compact_takes_a_focus_and_keeps_the_archive_and_new_drops_it(live):
     model, chat = live.model, live.chat("manual")
     (live.host.workspace / "today.txt").write_text(ORDERS)
     model.use(chat, "read", path="today.txt")
@@ -155,8 +235,14 @@ def test_compact_takes_a_focus_and_keeps_the_archive_and_a_reset_drops_it(live):
     assert FACT not in model.use(chat, RECALL, query="order 58213")
 
 
-def test_after_removal_a_chat_longer_than_the_window_goes_on(live, talk):
-    live.restart(removed=True)
-    assert talk.chat.say("Go on without it.")
+def test_after_removal_a_chat_longer_than_the_window_goes_on(live, monkeypatch):
+    chat = live.chat("removed")
+    monkeypatch.setattr(live.model, "reply_tokens", 3_500)
+    for rule in RULES * 4:
+        assert chat.say(rule)
+    live.stop()
+    foldline(live.host, "install", "openclaw", "--remove", "--yes")
+    live.restart()
+    assert chat.say("Go on without it.")
     assert "Go on without it." in live.model.last.text
     assert "<foldline-brief" not in live.model.opening

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from foldline.providers import read_messages
 from tests.integrations.hosts.plugin import job_for, resident, run
 from tests.integrations.hosts.script import ASKING, DETAIL, FACT, ORDERS, RULES
 from tests.support.conversations import Conversation, prose
@@ -76,8 +77,45 @@ def test_a_pasted_brief_opens_no_other_archive(bridge):
         assert FACT not in bridge.turn(mine, arguments=ORDER)["text"]
 
 
+def test_a_turn_sends_only_what_its_session_has_gained_or_changed(bridge):
+    ours, theirs = chat(), chat(RULES[1])
+    whole = bridge.turn(ours)
+    assert bridge.turn(theirs[:4], session="other") == {}
+    assert bridge.turn(ours, same=len(ours) - 2) == whole
+    assert RULES[1] in json.dumps(bridge.turn(theirs, session="other", same=4, forget="one"))
+    assert bridge.turn(ours, same=len(ours)) == {}
+
+
+def test_a_recalled_text_keeps_its_place_before_the_prompt_in_later_turns(bridge):
+    history = chat()
+    recalled = bridge.turn(history, prompt=ASKING)["messages"][-1]
+    history += Conversation("pi").user(ASKING).reply("Berth 17.").messages
+    assert bridge.turn(history, prompt="Go on.")["messages"][-3:] == [recalled, *history[-2:]]
+
+
+def test_a_boundary_that_was_made_for_a_long_prompt_outlasts_the_process():
+    history, prompt = chat(), prose(5_000, "pasted")
+    with resident() as bridge:
+        brief = bridge.turn(history, prompt=prompt)["messages"][0]
+    history += Conversation("pi").user(prompt).reply("Read.").messages
+    with resident() as bridge:
+        assert bridge.turn(history, prompt="Go on.")["messages"][0] == brief
+
+
+@pytest.mark.parametrize(
+    ("ratio", "is_compacted"), [(0, False), (1, False), (1.6, True), (9, False)]
+)
+def test_usage_figures_that_can_be_believed_correct_the_estimate(bridge, ratio, is_compacted):
+    messages, system_prompt = chat()[:14], 30_000
+    for at, message in enumerate(messages):
+        sent = sum(read.tokens for read in read_messages({"messages": messages[:at]}, "pi"))
+        message["usage"] = {"input": system_prompt + round(sent * ratio)}
+    window = round(sent * 2)
+    assert bool(bridge.turn(messages, model={"name": "stand-in", "window": window})) == is_compacted
+
+
 def test_a_turn_that_cannot_be_read_fails_alone(bridge):
-    assert "error" in bridge.turn("no list")
+    assert "error" in bridge.turn(chat(), model="no object")
     assert "messages" in bridge.turn(chat())
 
 

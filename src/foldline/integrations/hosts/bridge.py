@@ -14,7 +14,7 @@ from foldline.effects import Send
 from foldline.errors import InvalidInput
 from foldline.integrations.hosts import openclaw_summary
 from foldline.integrations.hosts.channel import Channel, HostModel
-from foldline.integrations.hosts.lent import Chat, record
+from foldline.integrations.hosts.lent import HostChat, record
 from foldline.integrations.hosts.resident import Resident
 from foldline.messages.message import Hints, Json
 from foldline.runtime.steps import in_a_thread
@@ -41,7 +41,7 @@ class RecallJob(_Tagged, tag="recall"):
     """The only part that the model chooses."""
 
 
-class CompactJob(Chat, tag_field="job", kw_only=True):
+class CompactJob(HostChat, tag_field="job", kw_only=True):
     """`messages` leave the context. A split turn makes them end, and the next start, mid-turn."""
 
     previous: str | None = None

@@ -7,9 +7,12 @@
 
 After the job "stay" there is no such end, and completions also name an "agent" and a "model":
 
-    host    {"call", "turn"}                                any number, several at a time
+    host    {"call", "turn", "session", "same", "more"}     any number, several at a time
     bridge  {"call", "result"} or {"call", "error"}         one for each, in any order
     bridge  {"log"}
+
+A turn's history is the first `same` messages of its session's last one, and then `more`. A call may
+also name a session to "forget".
 
 The standard `json` is used because JavaScript writes lone surrogates, which msgspec refuses.
 """

@@ -19,7 +19,7 @@ class NamedModel(Struct, frozen=True):
     window: int | None = None
 
 
-class Chat(Struct, kw_only=True, rename="camel"):
+class HostChat(Struct, kw_only=True, rename="camel"):
     messages: list[Json]
     model: NamedModel = NamedModel()
     summarizer: NamedModel | None = None

@@ -9,23 +9,23 @@ import msgspec
 from msgspec.structs import replace
 
 from foldline import Compactor, Summarizer
-from foldline.errors import InvalidInput
 from foldline.events import Event
 from foldline.hosts.profile import HOSTS
 from foldline.integrations.hosts.channel import Channel, HostModel
-from foldline.integrations.hosts.lent import Chat, NamedModel
+from foldline.integrations.hosts.lent import HostChat, NamedModel
+from foldline.integrations.hosts.listing import listing, said
+from foldline.integrations.hosts.undercount import undercount
 from foldline.messages.message import Json
-from foldline.providers import read_messages
 from foldline.runtime.steps import in_a_thread
 from foldline.store import open_store
 
 _MOST_COMPACTORS = 32
-_PROMPT_CHARS = 4_000
-"""Enough to recall by. The host has already taken the whole prompt off the window."""
-_LOGGED = ("compacted", "summary_rejected", "breaker_opened", "store_failed", "relayed")
+_PROMPT_END = 4_000
+"""Its two ends are enough to recall by, and to know it again. The host has made room for all."""
+_LOGGED = ("compacted", "waiting", "summary_rejected", "breaker_opened", "store_failed", "relayed")
 
 
-class Turn(Chat, kw_only=True):
+class HostTurn(HostChat, kw_only=True):
     """`messages` are the session's whole history, and `model.window` is the room for them."""
 
     host: Literal["openclaw", "pi"]
@@ -45,42 +45,49 @@ class Resident:
     def __init__(self, channel: Channel, store: str, settings: dict[str, Any]) -> None:
         self._channel, self._settings, self._store = channel, settings, open_store(store)
         self._model = HostModel(channel)
+        self._histories: dict[str, list[Json]] = {}
         self._compactor_for = lru_cache(_MOST_COMPACTORS)(self._compactor)
 
     def serve(self) -> None:
         """Until the host closes its end."""
-        self._model.listen(lambda call: in_a_thread(partial(self._reply, call)))
+        self._model.listen(self._take)
 
-    def _reply(self, call: Json) -> None:
+    def _take(self, call: Json) -> None:
+        """Calls come here in their order, as each builds on the history of the last."""
+        history = self._histories.get(call["session"], [])[: call["same"]] + call["more"]
+        self._histories[call["session"]] = history
+        self._histories.pop(call.get("forget", ""), None)
+        in_a_thread(partial(self._reply, call, history))
+
+    def _reply(self, call: Json, history: list[Json]) -> None:
         try:
-            outcome: Json = {"result": self._answer(msgspec.convert(call["turn"], Turn))}
+            turn = msgspec.convert({**call["turn"], "messages": []}, HostTurn)
+            outcome: Json = {"result": self._answer(replace(turn, messages=history))}
         except Exception as error:  # One chat's trouble is no reason to drop the others.
             outcome = {"error": str(error) or type(error).__name__}
         self._channel.write({"call": call["call"], **outcome})
 
-    def _answer(self, turn: Turn) -> Json:
+    def _answer(self, turn: HostTurn) -> Json:
         compactor = self._compactor_for(_setting_of(turn))
-        history, prompt = turn.history(), turn.prompt[:_PROMPT_CHARS].strip()
+        history, prompt = turn.history(), _ends_of(turn.prompt.strip())
         request = {
             "model": turn.model.name,
             "systemPrompt": HOSTS[turn.host].signs.system_prompt[0],
-            "messages": history + [_said(prompt)] * bool(prompt),
+            "messages": history + [said(prompt)] * bool(prompt),
         }
         if turn.arguments is not None:
             return {"text": compactor.answer_recall(request, turn.arguments)}
-        view = compactor.exchange(request, lambda body: body, window=turn.model.window).response
-        if view is request:
-            return {}
-        messages = view["messages"]
-        return {"messages": _dated(_without_prompt(messages, prompt) if prompt else messages)}
+        window = turn.model.window and max(int(turn.model.window / undercount(history)), 1)
+        view = compactor.exchange(request, lambda body: body, window=window).response
+        return {} if view is request else {"view": listing(view["messages"], turn.messages, prompt)}
 
     def _compactor(self, setting: bytes) -> Compactor:
-        turn = msgspec.json.decode(setting, type=Turn)
+        turn = msgspec.json.decode(setting, type=HostTurn)
         options = turn.options(self._settings)
         options.update(warm=False, summarizer=self._writer(turn))
         return Compactor(store=self._store, scope=turn.host, on_event=self._log, **options)
 
-    def _writer(self, turn: Turn) -> Summarizer | None:
+    def _writer(self, turn: HostTurn) -> Summarizer | None:
         chosen: Summarizer | None = self._settings.get("summarizer")
         if chosen and chosen.send:
             return chosen
@@ -104,30 +111,11 @@ class Resident:
                 self._channel.write({"log": f"foldline: {event.message}"})
 
 
-def _setting_of(turn: Turn) -> bytes:
+def _setting_of(turn: HostTurn) -> bytes:
     """All that a compactor is made from. Chats that agree in it share one."""
     setting = replace(turn, messages=[], prompt="", arguments=None, model=NamedModel())
     return msgspec.json.encode(setting)
 
 
-def _dated(messages: list[Json]) -> list[Json]:
-    """OpenClaw shows the model each message's time, and foldline's own would be of 1970."""
-    time = next(filter(None, (message.get("timestamp") for message in messages)), 0)
-    dated = []
-    for message in messages:
-        time = message.get("timestamp") or time
-        dated.append(message | {"timestamp": time})
-    return dated
-
-
-def _said(text: str) -> Json:
-    return {"role": "user", "content": [{"type": "text", "text": text}]}
-
-
-def _without_prompt(messages: list[Json], prompt: str) -> list[Json]:
-    """The host adds the prompt itself, so only what was recalled for it stays."""
-    last = read_messages({"messages": messages[-1:]}, "pi")[0]
-    if last.role != "user":
-        raise InvalidInput("the view does not end with the prompt")
-    recalled = last.text.removeprefix(prompt).strip() if last.text.startswith(prompt) else ""
-    return messages[:-1] + [_said(recalled)] * bool(recalled)
+def _ends_of(prompt: str) -> str:
+    return prompt[:_PROMPT_END] + prompt[_PROMPT_END:][-_PROMPT_END:]

@@ -1,16 +1,29 @@
 // The host's end of the bridge that stays: one process serves every turn, and is replaced if it dies.
 
+import { isDeepStrictEqual } from "node:util";
+
 import { start } from "./bridge.js";
 
 // A turn goes on without foldline after this long, unless the host's own model is still writing.
 const PATIENCE_MS = 30_000;
+const MOST_SESSIONS = 32;
+
+/** Sets the newest entry of a map of limited size. Gives the key that made room for it, if any. */
+export function keep(map, key, value, most = MOST_SESSIONS) {
+  map.delete(key);
+  map.set(key, value);
+  const [oldest] = map.size > most ? map.keys() : [];
+  map.delete(oldest);
+  return oldest;
+}
 
 export class Resident {
   #running;
   #host;
 
   /**
-   * Resolves to `{messages}`, to `{}` if the history can go as it is, or to `{text}` for a recall.
+   * Resolves to `{view}`, to `{}` if the history can go as it is, or to `{text}` for a recall.
+   * A view lists `{at}` for a message that stays, `{at, message}` if it is edited, or a new `{message}`.
    * The latest `host.complete(request, signal)` and `host.log(line)` serve the background's work.
    */
   ask(turn, host) {
@@ -30,6 +43,8 @@ function run(host) {
   const [killed, ended] = [new AbortController(), new AbortController()];
   const bridge = start(killed.signal, { unref: true });
   const waiting = new Map();
+  // The histories that the process holds, and need not be sent again.
+  const held = new Map();
   let calls = 0;
   let writing = 0;
   let seconds;
@@ -59,13 +74,17 @@ function run(host) {
     killed.abort();
   }
 
-  function ask(turn) {
+  function ask({ session, messages, ...turn }) {
+    const before = held.get(session) ?? [];
+    const changed = messages.findIndex((message, at) => !isDeepStrictEqual(message, before[at]));
+    const same = changed < 0 ? messages.length : changed;
     const call = calls++;
     seconds = turn.seconds;
     const timer = setInterval(() => writing || end("it did not answer in time"), PATIENCE_MS);
     return new Promise((resolve, reject) => {
       waiting.set(call, { resolve, reject });
-      bridge.write({ call, turn });
+      const forget = keep(held, session, [...messages]);
+      bridge.write({ call, session, same, more: messages.slice(same), forget, turn });
     }).finally(() => {
       clearInterval(timer);
       waiting.delete(call);

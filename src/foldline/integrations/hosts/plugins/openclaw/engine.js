@@ -4,18 +4,20 @@
 import { AsyncLocalStorage } from "node:async_hooks";
 
 import { recallTool } from "./bridge.js";
+import { Handed } from "./handed.js";
+import { transcriptOf, withoutNoise } from "./history.js";
 import { complete, lentFor } from "./lent.js";
-import { Resident } from "./resident.js";
-import { sessionFor, withItsStart } from "./sessions.js";
+import { keep, Resident } from "./resident.js";
+import { hasHistoryLimit, sessionFor } from "./sessions.js";
 
-const MOST_SESSIONS = 1000;
+const MOST_UNFITTED = 1000;
+const HEARTBEAT = "[OpenClaw heartbeat poll]";
 
 // OpenClaw loads a plugin several times in one process, and any copy may be the one that is called.
 const shared = (globalThis[Symbol.for("foldline.engine")] ??= {
   turns: new Map(),
-  openings: new Map(),
   // Sessions whose last turn went without a view.
-  unfitted: new Set(),
+  unfitted: new Map(),
   resident: new Resident(),
 });
 
@@ -53,12 +55,17 @@ export function contextEngine(api) {
       if (!("runtimeContext" in params)) return assembled(params.messages);
       try {
         shared.turns.delete(params.sessionId);
-        shared.unfitted.add(params.sessionId);
-        const isLong = assembled(params.messages).estimatedTokens > params.tokenBudget;
-        const history = isLong ? await withItsStart(api, params, params.messages) : params.messages;
-        if (slides(params.sessionId, history)) return leftToOpenClaw(params);
-        const turn = turnFor(api, { ...params, messages: history });
-        const { messages = params.messages } = await ask(api, turn);
+        keep(shared.unfitted, params.sessionId, true, MOST_UNFITTED);
+        const session = sessionFor(api, params);
+        const transcript = await transcriptOf(session);
+        const history = withoutNoise(transcript);
+        const handed = new Handed(params.messages, history);
+        // Only heartbeats can crowd out every message. Else this run is meant to have no history.
+        const isBare = !params.messages.length && history.length > 0 && history.at(-1) === transcript.at(-1);
+        if (isBare || !handed.isOfHistory) return leftToOpenClaw(params);
+        if (handed.lacksStart && hasHistoryLimit(api, session)) return leftToOpenClaw(params);
+        const turn = turnFor(api, session, history, params);
+        const messages = handed.under((await ask(api, turn)).view);
         for (const turns of [own, shared.turns]) turns.set(params.sessionId, turn);
         shared.unfitted.delete(params.sessionId);
         shared.announced ??= api.logger.info("foldline is the context engine") ?? true;
@@ -96,32 +103,26 @@ export async function recalledInTurn(api, { sessionId }, args) {
   return turn && (await ask(api, { ...turn, arguments: args ?? {} })).text;
 }
 
-function turnFor(api, params) {
-  const { messages, prompt, model, tokenBudget, availableTools, runtimeSettings } = params;
-  const session = sessionFor(api, params);
+function turnFor(api, session, messages, params) {
+  const { prompt, model, tokenBudget, availableTools, runtimeSettings } = params;
   const entry = { ...session.entry, model, modelProvider: runtimeSettings?.model.provider };
   return {
     host: "openclaw",
+    session: session.sessionId,
     agent: session.agentId,
-    messages: [...messages],
-    prompt,
+    messages,
+    prompt: isOwnHeartbeat(api, session, prompt) ? HEARTBEAT : prompt,
     model: { name: model, window: tokenBudget },
     recall: availableTools?.has(recallTool.name) ?? false,
     ...lentFor(api, { ...session, entry }),
   };
 }
 
-/** Under a `historyLimit` each turn starts elsewhere, and would pay for a summary of its own. */
-function slides(sessionId, [first]) {
-  const { openings } = shared;
-  const [before, now] = [openings.get(sessionId), first?.role === "user" && first.timestamp];
-  openings.delete(sessionId);
-  openings.set(sessionId, now);
-  if (openings.size > MOST_SESSIONS) {
-    const [oldest] = openings.keys();
-    for (const known of [openings, shared.unfitted]) known.delete(oldest);
-  }
-  return Boolean(before && now) && before !== now;
+/** foldline knows a heartbeat by its words, and puts no summary to use in a turn that will vanish. */
+function isOwnHeartbeat(api, { agentId }, prompt) {
+  const { entries, defaults } = api.runtime.config.current().agents ?? {};
+  const words = (entries?.[agentId]?.heartbeat?.prompt ?? defaults?.heartbeat?.prompt)?.trim();
+  return Boolean(words) && `${prompt}\n`.startsWith(`${words}\n`);
 }
 
 const ask = (api, turn) =>
@@ -130,13 +131,13 @@ const ask = (api, turn) =>
     log: (line) => api.logger.info(line),
   });
 
-const assembled = (messages) => ({
-  messages,
-  estimatedTokens: Math.ceil(messages.reduce((sum, m) => sum + lengthOf(m), 0) / 4),
-});
+const assembled = (messages) => ({ messages, estimatedTokens: Math.ceil(lengthOf(messages) / 4) });
 
-const lengthOf = (message) =>
-  JSON.stringify(message, (_key, value) => (value?.type === "image" ? "" : value)).length;
+function lengthOf(value) {
+  if (typeof value === "string") return value.length;
+  if (typeof value !== "object" || value === null || value.type === "image") return 0;
+  return Object.values(value).reduce((sum, part) => sum + lengthOf(part), 0);
+}
 
 /** It then checks the size itself, and compacts if it must. */
 const leftToOpenClaw = ({ messages }) => ({

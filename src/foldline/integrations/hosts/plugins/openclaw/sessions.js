@@ -38,22 +38,14 @@ export async function briefsOf(api, ids) {
   return messages.filter(({ role }) => role === "compactionSummary").map(({ summary }) => summary);
 }
 
-/**
- * OpenClaw hands an engine only the last two windows or so of a session. This puts the start back,
- * unless OpenClaw has edited the rest: each edit that then slid out would cost a new summary.
- */
-export async function withItsStart(api, ids, messages) {
-  const all = (await open(api, ids)).transcript.buildSessionContext().messages;
-  const isSame = (a, b) => a?.role === b.role && a.timestamp === b.timestamp && said(a) === said(b);
-  // Where its cut falls inside a turn, OpenClaw mends that turn.
-  const given = messages.slice(messages.findIndex(({ role }, at) => at > 0 && role === "user"));
-  const start = all.findIndex((message) => isSame(message, given[0]));
-  const unedited = start >= 0 && given.every((message, at) => isSame(all[start + at], message));
-  const isCut = start > messages.length - given.length || !isSame(all[0], messages[0]);
-  return unedited && isCut ? [...all.slice(0, start), ...given] : messages;
+/** Whether the user has set a limit to the turns that such a chat is sent. */
+export function hasHistoryLimit(api, { sessionKey }) {
+  const channel = api.runtime.config.current().channels?.[sessionKey.split(":")[2]] ?? {};
+  const limitsOf = /:(group|channel):/i.test(sessionKey)
+    ? ({ historyLimit }) => [historyLimit]
+    : ({ dmHistoryLimit, dms = {} }) => [dmHistoryLimit, ...Object.values(dms).map((dm) => dm.historyLimit)];
+  return [channel, ...Object.values(channel.accounts ?? {})].flatMap(limitsOf).some(Boolean);
 }
-
-const said = ({ content = "" }) => content.map?.(({ text }) => text).join("") ?? content;
 
 /** OpenClaw keeps MEMORY.md out of shared chats, sub-agents and scheduled jobs. */
 export function isPrivate({ sessionKey, entry }) {

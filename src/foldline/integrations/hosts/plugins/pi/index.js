@@ -17,9 +17,9 @@ export default function register(pi) {
     try {
       const asked = turnFor(pi, ctx, messages);
       if (!asked) return;
-      const view = await resident.ask(asked, hostFor(pi, ctx));
+      const { view } = await resident.ask(asked, hostFor(pi, ctx));
       turn = asked;
-      return view;
+      return view && { messages: view.map(({ at, message }) => message ?? messages[at]) };
     } catch (error) {
       ctx.ui.notify(`${error.message}. pi sends the history as it is.`, "warning");
     }
@@ -73,6 +73,7 @@ function turnFor(pi, ctx, messages) {
   const room = Math.max(contextWindow - reserveTokens, contextWindow / 2) - fixed;
   return {
     host: "pi",
+    session: ctx.sessionManager.getSessionId(),
     agent: provider,
     messages,
     model: { name: id, window: Math.round(room) },
