@@ -30,7 +30,7 @@ function timed(engine) {
     const started = performance.now();
     const result = await engine[name](params);
     spent += performance.now() - started;
-    if (name === "commitTurn") appendFileSync(new URL("times", import.meta.url), `${spent}\\n`);
+    if (name === "commitTurn") appendFileSync(FILE, `${spent}\\n`);
     return result;
   };
   const names = ["assemble", "compact", "commitTurn"];
@@ -47,10 +47,11 @@ export default (api) => {
 def plug_in_timed(host):
     """Gives the file of the milliseconds."""
     folder = plug_in(host, engine=True)
-    (folder / "timed.js").write_text(TIMER)
+    (times := folder / "times").touch()
+    (folder / "timed.js").write_text(TIMER.replace("FILE", json.dumps(str(times))))
     package = folder / "package.json"
     package.write_text(package.read_text().replace("./index.js", "./timed.js"))
-    return folder / "times"
+    return times
 
 
 def column(live):
@@ -68,9 +69,7 @@ def column(live):
 
 
 def added(times):
-    milliseconds = [*map(float, times.read_text().split())]
-    times.unlink()
-    return f"{statistics.median(milliseconds):.0f} ms"
+    return f"{statistics.median(map(float, times.read_text().split())):.0f} ms"
 
 
 def added_in_a_large_window(live, times):
@@ -84,11 +83,10 @@ def added_in_a_large_window(live, times):
     chat.say("Hello.")
     for total in ("500,000", "1,000,000"):
         chat.append(long_session("pi", 500_000).reply("Done.").messages)
-        times.unlink()
+        times.write_text("")
         for turn in range(LARGE_TURNS):
             assert chat.say(prose(30, (total, turn)))
         yield f"The same at {total} tokens, in a window of 1M", added(times)
-        times.touch()
 
 
 def main():

@@ -26,7 +26,7 @@ def listing(view: list[Json], history: list[Json], prompt: str) -> list[Json]:
             entries.append({"at": at})
         elif (at := _original_of(message, history, end)) is None:
             entries.append({"message": message})
-        elif prompt and (recalled := _recalled_for(message, _text(history[at]))):
+        elif prompt and (recalled := _recalled_for(message, _words(history[at]))):
             entries += [{"at": at}, *recalled]
         else:
             entries.append({"at": at, "message": message})
@@ -36,7 +36,7 @@ def listing(view: list[Json], history: list[Json], prompt: str) -> list[Json]:
 
 def _original_of(edited: Json, history: list[Json], end: int) -> int | None:
     """foldline's own messages have no time, but a brief may stand beside a folded one's images."""
-    if not edited.get("timestamp") or _text(edited).startswith("<foldline-brief"):
+    if not edited.get("timestamp") or _words(edited).startswith("<foldline-brief"):
         return None
     identity = [*map(edited.get, _IDENTITY)]
     earlier = reversed(range(end))
@@ -44,13 +44,15 @@ def _original_of(edited: Json, history: list[Json], end: int) -> int | None:
 
 
 def _recalled_for(message: Json, words: str) -> list[Json]:
-    text = _text(message)
+    text = _words(message)
     recalled = text.removeprefix(words).strip() if words and text.startswith(words) else ""
-    return [{"message": said(recalled)}] if recalled and message["role"] == "user" else []
+    return [{"message": said(recalled)}] if recalled else []
 
 
-def _text(message: Json) -> str:
-    return read_messages({"messages": [message]}, "pi")[0].text
+def _words(message: Json) -> str:
+    """Of a user's message. The many stubs of results are not worth reading."""
+    is_users = message["role"] == "user"
+    return read_messages({"messages": [message]}, "pi")[0].text if is_users else ""
 
 
 def _dated(entries: list[Json], history: list[Json]) -> list[Json]:
