@@ -23,7 +23,7 @@ export class Resident {
 
   /**
    * Resolves to `{view}`, to `{}` if the history can go as it is, or to `{text}` for a recall.
-   * A view lists `{at}` for a message that stays, `{at, message}` if it is edited, or a new `{message}`.
+   * A view lists `{at}` for a message that stays, `{at, message}` for an edit, or `{message}`.
    * The latest `host.complete(request, signal)` and `host.log(line)` serve the background's work.
    */
   ask(turn, host) {

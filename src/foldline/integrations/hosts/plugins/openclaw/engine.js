@@ -57,12 +57,7 @@ export function contextEngine(api) {
         shared.turns.delete(params.sessionId);
         keep(shared.unfitted, params.sessionId, true, MOST_UNFITTED);
         const session = sessionFor(api, params);
-        const transcript = await transcriptOf(session);
-        const history = withoutNoise(transcript);
-        const handed = new Handed(params.messages, history);
-        // Only heartbeats can crowd out every message. Else this run is meant to have no history.
-        const isBare = !params.messages.length && history.length > 0 && history.at(-1) === transcript.at(-1);
-        if (isBare || !handed.isOfHistory) return leftToOpenClaw(params);
+        const { history, handed } = await joined(session, params.messages);
         if (handed.lacksStart && hasHistoryLimit(api, session)) return leftToOpenClaw(params);
         const turn = turnFor(api, session, history, params);
         const messages = handed.under((await ask(api, turn)).view);
@@ -103,6 +98,16 @@ export async function recalledInTurn(api, { sessionId }, args) {
   return turn && (await ask(api, { ...turn, arguments: args ?? {} })).text;
 }
 
+async function joined(session, messages) {
+  const transcript = await transcriptOf(session);
+  const history = withoutNoise(transcript);
+  const handed = new Handed(messages, history);
+  // Only heartbeats can crowd out every message. Else this run is meant to have no history.
+  const isBare = !messages.length && history.length > 0 && history.at(-1) === transcript.at(-1);
+  if (isBare || !handed.isOfHistory) throw new Error("foldline was handed another history");
+  return { history, handed };
+}
+
 function turnFor(api, session, messages, params) {
   const { prompt, model, tokenBudget, availableTools, runtimeSettings } = params;
   const entry = { ...session.entry, model, modelProvider: runtimeSettings?.model.provider };
@@ -118,7 +123,7 @@ function turnFor(api, session, messages, params) {
   };
 }
 
-/** foldline knows a heartbeat by its words, and puts no summary to use in a turn that will vanish. */
+/** foldline knows a heartbeat by its words, and spends no summary on a turn that will vanish. */
 function isOwnHeartbeat(api, { agentId }, prompt) {
   const { entries, defaults } = api.runtime.config.current().agents ?? {};
   const words = (entries?.[agentId]?.heartbeat?.prompt ?? defaults?.heartbeat?.prompt)?.trim();

@@ -15,7 +15,9 @@ export class Handed {
     const open = Map.groupBy(history.keys(), (at) => keyOf(history[at]));
     this.#messages = messages;
     this.#history = history;
-    this.#places = messages.toReversed().map((message) => open.get(keyOf(message))?.pop()).reverse();
+    // From the end, since that is the part which is handed over.
+    this.#places = messages.toReversed().map((message) => open.get(keyOf(message))?.pop());
+    this.#places.reverse();
     this.#start = this.#places.find((at) => isSpoken(history[at])) ?? history.length;
   }
 
@@ -38,11 +40,13 @@ export class Handed {
     const sent = view.map(({ at, message }, n) => {
       const original = this.#history[at];
       // OpenClaw has its own way with a call that got no result, and its own ids.
-      if (!original) return message.role === "toolResult" && view[n - 1].at >= this.#start ? [] : message;
+      const isAnswered = message?.role === "toolResult" && view[n - 1]?.at >= this.#start;
+      if (!original) return isAnswered ? [] : message;
       if (at < this.#start) return message ?? original;
-      return copies.get(at).map((copy) => (message && isSame(copy, original) ? edited(copy, message) : copy));
+      const fitted = (copy) => (message && isSame(copy, original) ? edited(copy, message) : copy);
+      return copies.get(at).map(fitted);
     });
-    return sent.toSpliced(view[0].at === undefined ? 1 : 0, 0, strays).flat();
+    return sent.toSpliced(view[0]?.at === undefined ? 1 : 0, 0, strays).flat();
   }
 
   /** What OpenClaw has added goes with the message before it. No brief can stand for a stray. */

@@ -1,7 +1,7 @@
 // A session's whole history, from OpenClaw's transcript.
 //
-// What OpenClaw hands an engine will not do: it is only the last two windows or so, in bytes, and is
-// edited anew for each turn. The transcript only grows, so a boundary made from it holds.
+// What OpenClaw hands an engine will not do: it is only the last two windows or so, in bytes, and
+// is edited anew for each turn. The transcript only grows, so a boundary made from it holds.
 
 import { keep } from "./resident.js";
 
@@ -31,7 +31,8 @@ export function withoutNoise(messages) {
     if (message.role === "user") turns.push([]);
     if (!isEcho(message)) turns.at(-1).push(message);
   }
-  return turns.flatMap((turn) => (isSilent(turn) ? turn.slice(1).filter((m) => !isWork(m)) : turn));
+  const leftOver = (turn) => turn.slice(1).filter((message) => !isWork(message));
+  return turns.flatMap((turn) => (isSilent(turn) ? leftOver(turn) : turn));
 }
 
 export const blocksOf = ({ content = [] }) =>

@@ -41,9 +41,10 @@ export async function briefsOf(api, ids) {
 /** Whether the user has set a limit to the turns that such a chat is sent. */
 export function hasHistoryLimit(api, { sessionKey }) {
   const channel = api.runtime.config.current().channels?.[sessionKey.split(":")[2]] ?? {};
-  const limitsOf = /:(group|channel):/i.test(sessionKey)
-    ? ({ historyLimit }) => [historyLimit]
-    : ({ dmHistoryLimit, dms = {} }) => [dmHistoryLimit, ...Object.values(dms).map((dm) => dm.historyLimit)];
+  const limitsOf = ({ historyLimit, dmHistoryLimit, dms = {} }) =>
+    /:(group|channel):/i.test(sessionKey)
+      ? [historyLimit]
+      : [dmHistoryLimit, ...Object.values(dms).map((dm) => dm.historyLimit)];
   return [channel, ...Object.values(channel.accounts ?? {})].flatMap(limitsOf).some(Boolean);
 }
 
