@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 
 from tests.support.conversations import prose
 from tests.support.prompt import texts
-from tests.support.provider import StandIn
+from tests.support.provider import StandIn, output_limit
 from tests.support.replies import Reply
 
 RECALL = "foldline_recall"
@@ -60,6 +60,8 @@ class Model:
     def _answer(self, body):
         if not body.get("tools"):
             return self.summarizer(body)
+        if 0 < output_limit(body) < 30:
+            return Reply("I", cut_off=True)
         if self.calls:
             return Reply(calls=(self.calls.pop(0),))
         if self.replies:

@@ -16,6 +16,7 @@ from types import SimpleNamespace
 import pytest
 
 from foldline.integrations.hosts.installer import write_plugin
+from foldline.store import open_store
 from tests.integrations.hosts import club
 from tests.integrations.hosts.chats import foldline, install, plug_in
 from tests.integrations.hosts.script import FACT, FOCUS, ORDERS, RECALL, RULES, faithful
@@ -196,14 +197,30 @@ def test_a_chat_that_the_release_compacted_goes_on_with_its_archive(live, talk, 
     assert FACT in model.use(chat, RECALL, query="order 58213")
 
 
-def test_a_long_tool_loop_goes_on_in_a_long_chat(live, talk):
-    model = live.model
+def test_a_tool_loop_runs_until_the_window_is_full_and_the_next_turn_has_every_word(live, talk):
+    model, earlier = live.model, len(live.log.read_text())
     model.calls = [("read", {"path": "orders.txt", "limit": 900 + n}) for n in range(40)]
-    assert talk.chat.say("Read the orders again and again.")
-    assert not model.calls
-    talk.chat.say("Go on.")
-    assert all(rule in model.last.text for rule in RULES)
-    assert FACT in model.use(talk.chat, RECALL, query="order 58213")
+    talk.say("Read the orders again and again.")
+    # OpenClaw itself ends the turn so, with or without foldline.
+    assert (model.last.body["max_completion_tokens"], model.last.tokens > 50_000) == (1, True)
+    model.calls = []
+    talk.say("Go on.")
+    assert talk.not_whole == []
+    assert "foldline folded" not in live.log.read_text()[earlier:]
+
+
+def test_an_incognito_chat_is_compacted_and_leaves_nothing_in_the_store(live, monkeypatch):
+    def stored():
+        with open_store(live.host.env["FOLDLINE_STORE"]) as store:
+            return {conversation.id for conversation in store.conversations()}
+
+    chat, before = live.chat("dashboard:incognito-one"), stored()
+    monkeypatch.setattr(live.model, "reply_tokens", 3_500)
+    for rule in RULES * 2:
+        assert chat.say(rule)
+    assert "<foldline-brief" in live.model.opening
+    chat.compact()
+    assert stored() == before
 
 
 def test_a_tool_loop_that_overflows_goes_on_with_its_rules(live, monkeypatch):

@@ -113,7 +113,7 @@ def _compact(
         "window": job.model.window or None,
     }
     # Named, so that a chat keeps its archive when its pins or its folder change.
-    with Compactor(store=store, scope=job.host, **options) as compactor:
+    with Compactor(store=None if job.incognito else store, scope=job.host, **options) as compactor:
         folded = compactor.fold(request, hints=Hints(host=job.host), **job.fold_arguments())
     line = _line(folded.report, host_model.last_error)
     return {"text": folded.brief, "line": line, "report": folded.report.to_dict()}

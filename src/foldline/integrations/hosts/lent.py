@@ -29,6 +29,8 @@ class HostChat(Struct, kw_only=True, rename="camel"):
     pins: tuple[str, ...] = ()
     recall: bool = False
     """Whether the agent has the recall tool."""
+    incognito: bool = False
+    """The host keeps it off the disk, so foldline does too."""
 
     def history(self, previous: str | None = None) -> list[Json]:
         # The user has kept the output of a `!!` command from the model.

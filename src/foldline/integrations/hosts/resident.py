@@ -44,7 +44,7 @@ class _HostLeft(BaseException):
 class Resident:
     def __init__(self, channel: Channel, store: str, settings: dict[str, Any]) -> None:
         self._channel, self._settings, self._store = channel, settings, open_store(store)
-        self._model = HostModel(channel)
+        self._model, self._memory = HostModel(channel), open_store(None)
         self._histories: dict[str, list[Json]] = {}
         self._compactor_for = lru_cache(_MOST_COMPACTORS)(self._compactor)
 
@@ -85,7 +85,8 @@ class Resident:
         turn = msgspec.json.decode(setting, type=HostTurn)
         options = turn.options(self._settings)
         options.update(warm=False, summarizer=self._writer(turn))
-        return Compactor(store=self._store, scope=turn.host, on_event=self._log, **options)
+        store = self._memory if turn.incognito else self._store
+        return Compactor(store=store, scope=turn.host, on_event=self._log, **options)
 
     def _writer(self, turn: HostTurn) -> Summarizer | None:
         chosen: Summarizer | None = self._settings.get("summarizer")

@@ -3,7 +3,7 @@
 import { recall, recallTool, run, toolResult } from "./bridge.js";
 import { background, contextEngine, recalledInTurn } from "./engine.js";
 import { complete, lentFor, settingsOf } from "./lent.js";
-import { briefsOf, noteCompaction, sessionHolding } from "./sessions.js";
+import { briefsOf, isIncognito, noteCompaction, sessionHolding } from "./sessions.js";
 
 export default function register(api) {
   api.registerContextEngine("foldline", () => contextEngine(api));
@@ -43,7 +43,8 @@ async function summarize(api, { messages, previousSummary, customInstructions, s
     instructions: customInstructions,
     model: { name: session?.entry.model, window: session?.entry.contextTokens },
     ...lentFor(api, session),
-    recall: tools?.some(({ name }) => name === recallTool.name) ?? true,
+    // This process ends with the job, and with it an incognito chat's archive.
+    recall: !isIncognito(session) && (tools?.some(({ name }) => name === recallTool.name) ?? true),
     repeatedTurns: settings.recentTurnsPreserve,
     repeatsRules: settings.postCompactionSections?.length > 0,
   };

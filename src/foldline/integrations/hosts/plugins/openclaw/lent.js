@@ -2,7 +2,7 @@
 
 import { join } from "node:path";
 
-import { isPrivate } from "./sessions.js";
+import { isIncognito, isPrivate } from "./sessions.js";
 
 const HOST_SECONDS = 180;
 // The model's share of OpenClaw's time limit. After that the brief is made without it.
@@ -16,6 +16,7 @@ export function lentFor(api, session) {
   return {
     summarizer: summarizerFor(config, settings, session),
     seconds: (settings.timeoutSeconds ?? HOST_SECONDS) * SUMMARY_SHARE,
+    incognito: isIncognito(session),
     ...(session && filesFor(api, config, session)),
   };
 }

@@ -48,6 +48,10 @@ export function hasHistoryLimit(api, { sessionKey }) {
   return [channel, ...Object.values(channel.accounts ?? {})].flatMap(limitsOf).some(Boolean);
 }
 
+/** In doubt about the session, any that has just begun to compact may be the one. */
+export const isIncognito = (session) =>
+  (session ? [session.sessionKey] : [...compacting.keys()]).some((key) => /:incognito-/i.test(key));
+
 /** OpenClaw keeps MEMORY.md out of shared chats, sub-agents and scheduled jobs. */
 export function isPrivate({ sessionKey, entry }) {
   const shared = /(^|:)(group|channel|subagent|cron):/i.test(sessionKey);
