@@ -8,7 +8,7 @@ import pytest
 from foldline.integrations.hosts.installer import write_plugin
 from tests.support.real import tool
 
-MODULES = {"Handed": "handed", "withoutNoise": "history", "hasHistoryLimit": "sessions"}
+MODULES = {"handed": "Handed", "history": "withoutNoise", "sessions": "isOwnHeartbeat"}
 
 
 @pytest.fixture(scope="module")
@@ -16,7 +16,7 @@ def js(tmp_path_factory):
     write_plugin("openclaw", folder := tmp_path_factory.mktemp("plugin"))
 
     def evaluate(expression, **values):
-        lines = [f'import {{ {name} }} from "./{file}.js";' for name, file in MODULES.items()]
+        lines = [f'import {{ {name} }} from "./{file}.js";' for file, name in MODULES.items()]
         lines += [f"const {name} = {json.dumps(value)};" for name, value in values.items()]
         code = "\n".join([*lines, f"console.log(JSON.stringify({expression}));"])
         command = [tool("node"), "--input-type=module"]
@@ -112,9 +112,9 @@ def test_only_a_heartbeat_with_nothing_to_say_is_left_out(js, opening, reply, st
     assert js("withoutNoise(messages)", messages=beat + HISTORY) == beat * stays + HISTORY
 
 
-def test_a_history_limit_counts_only_for_its_own_kind_of_chat(js):
-    config = {"channels": {"telegram": {"accounts": {"work": {"historyLimit": 20}}}}}
-    keys = ["agent:main:telegram:group:1", "agent:main:telegram:direct:1", "agent:main:main"]
+def test_a_heartbeat_in_the_users_own_words_is_known_for_one(js):
+    config = {"agents": {"entries": {"main": {"heartbeat": {"prompt": "Check the post."}}}}}
+    prompts = ["Check the post.\nIt is noon.", "Check the post. Then call me.", "Hello"]
     api = "{ runtime: { config: { current: () => config } } }"
-    limited = f"keys.map((sessionKey) => hasHistoryLimit({api}, {{ sessionKey }}))"
-    assert js(limited, config=config, keys=keys) == [True, False, False]
+    known = f"prompts.map((prompt) => isOwnHeartbeat({api}, {{ agentId: 'main' }}, prompt))"
+    assert js(known, config=config, prompts=prompts) == [True, False, False]

@@ -30,7 +30,8 @@ RELEASE = "f9194d6"
 @pytest.fixture(scope="module")
 def live(tmp_path_factory):
     folder = tmp_path_factory.mktemp("openclaw")
-    with club.hosted(folder) as live:
+    limited = {"telegram": {"enabled": False, "historyLimit": 2}}
+    with club.hosted(folder, channels=limited) as live:
         (live.host.workspace / "orders.txt").write_text(ORDERS)
         without_foldline = live.host.config.read_text()
         live.released = compacted_by_the_release(live, folder / "release")
@@ -157,6 +158,15 @@ def test_a_short_chat_outlasts_heartbeats_that_crowd_it_out_of_what_openclaw_han
         assert RULES[0] in live.model.opening
         assert "<foldline-brief" not in live.model.last.text
     assert len(live.model.summary_requests) == asked
+
+
+@pytest.mark.parametrize(("kind", "is_limited"), [("group", True), ("direct", False)])
+def test_a_history_limit_holds_for_its_kind_of_chat(live, monkeypatch, kind, is_limited):
+    chat = live.chat(f"telegram:{kind}:1")
+    monkeypatch.setattr(live.model, "reply_tokens", 20)
+    for rule in RULES:
+        assert chat.say(rule)
+    assert (RULES[0] not in live.model.last.text) == is_limited
 
 
 def test_a_cron_job_gets_nothing_of_a_chat(live, talk):

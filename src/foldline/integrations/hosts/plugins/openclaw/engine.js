@@ -8,7 +8,7 @@ import { Handed } from "./handed.js";
 import { transcriptOf, withoutNoise } from "./history.js";
 import { complete, lentFor } from "./lent.js";
 import { keep, Resident } from "./resident.js";
-import { hasHistoryLimit, sessionFor } from "./sessions.js";
+import { hasHistoryLimit, isOwnHeartbeat, sessionFor } from "./sessions.js";
 
 const MOST_UNFITTED = 1000;
 const HEARTBEAT = "[OpenClaw heartbeat poll]";
@@ -121,13 +121,6 @@ function turnFor(api, session, messages, params) {
     recall: availableTools?.has(recallTool.name) ?? false,
     ...lentFor(api, { ...session, entry }),
   };
-}
-
-/** foldline knows a heartbeat by its words, and spends no summary on a turn that will vanish. */
-function isOwnHeartbeat(api, { agentId }, prompt) {
-  const { entries, defaults } = api.runtime.config.current().agents ?? {};
-  const words = (entries?.[agentId]?.heartbeat?.prompt ?? defaults?.heartbeat?.prompt)?.trim();
-  return Boolean(words) && `${prompt}\n`.startsWith(`${words}\n`);
 }
 
 const ask = (api, turn) =>

@@ -48,6 +48,13 @@ export function hasHistoryLimit(api, { sessionKey }) {
   return [channel, ...Object.values(channel.accounts ?? {})].flatMap(limitsOf).some(Boolean);
 }
 
+/** foldline knows a heartbeat by its words, and spends no summary on a turn that will vanish. */
+export function isOwnHeartbeat(api, { agentId }, prompt) {
+  const { entries, defaults } = api.runtime.config.current().agents ?? {};
+  const words = (entries?.[agentId]?.heartbeat?.prompt ?? defaults?.heartbeat?.prompt)?.trim();
+  return Boolean(words) && `${prompt}\n`.startsWith(`${words}\n`);
+}
+
 /** In doubt about the session, any that has just begun to compact may be the one. */
 export const isIncognito = (session) =>
   (session ? [session.sessionKey] : [...compacting.keys()]).some((key) => /:incognito-/i.test(key));
