@@ -8,7 +8,12 @@ import pytest
 from foldline.integrations.hosts.installer import write_plugin
 from tests.support.real import tool
 
-MODULES = {"handed": "Handed", "history": "withoutNoise", "sessions": "isOwnHeartbeat"}
+MODULES = {
+    "handed": "Handed",
+    "history": "withoutNoise",
+    "sessions": "hasHistoryLimit, isOwnHeartbeat",
+}
+API = "{ runtime: { config: { current: () => config } } }"
 
 
 @pytest.fixture(scope="module")
@@ -112,9 +117,15 @@ def test_only_a_heartbeat_with_nothing_to_say_is_left_out(js, opening, reply, st
     assert js("withoutNoise(messages)", messages=beat + HISTORY) == beat * stays + HISTORY
 
 
+def test_a_history_limit_counts_only_for_its_own_kind_of_chat(js):
+    config = {"channels": {"telegram": {"accounts": {"work": {"historyLimit": 20}}}}}
+    keys = ["agent:main:telegram:group:1", "agent:main:telegram:direct:1", "agent:main:main"]
+    limited = f"keys.map((sessionKey) => hasHistoryLimit({API}, {{ sessionKey }}))"
+    assert js(limited, config=config, keys=keys) == [True, False, False]
+
+
 def test_a_heartbeat_in_the_users_own_words_is_known_for_one(js):
     config = {"agents": {"entries": {"main": {"heartbeat": {"prompt": "Check the post."}}}}}
     prompts = ["Check the post.\nIt is noon.", "Check the post. Then call me.", "Hello"]
-    api = "{ runtime: { config: { current: () => config } } }"
-    known = f"prompts.map((prompt) => isOwnHeartbeat({api}, {{ agentId: 'main' }}, prompt))"
+    known = f"prompts.map((prompt) => isOwnHeartbeat({API}, {{ agentId: 'main' }}, prompt))"
     assert js(known, config=config, prompts=prompts) == [True, False, False]
