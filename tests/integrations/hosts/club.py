@@ -47,7 +47,7 @@ export default (api) => {
 class Hosted:
     """OpenClaw with its model. The gateway runs from the first `restart`."""
 
-    def __init__(self, folder, model, url, running, settings):
+    def __init__(self, folder, model, url, running):
         self.model, self._running, self.log = model, running, folder / "openclaw.log"
         self.host = openclaw_with_gateway(
             folder,
@@ -55,7 +55,6 @@ class Hosted:
             {"heartbeat": {"every": "24h", "target": "none"}},
             plugins=write_small_plugin(folder / "club", _PLUGIN),
             tools={"allow": ["read", "sessions_spawn"]},
-            **settings,
         )
 
     def restart(self):
@@ -67,10 +66,10 @@ class Hosted:
 
 
 @contextmanager
-def hosted(folder, **settings):
+def hosted(folder):
     model = Model()
     with Server(model.provider) as server, ExitStack() as running:
-        yield Hosted(folder, model, server.url, running, settings)
+        yield Hosted(folder, model, server.url, running)
 
 
 @dataclass

@@ -68,6 +68,12 @@ def test_the_start_comes_from_the_transcript_and_the_rest_from_openclaw(js):
     assert sent(js, handed, view(9)) == [BRIEF, *handed[3:]]
 
 
+@pytest.mark.parametrize("start", [0, 4])
+def test_it_is_known_whether_openclaw_has_cut_the_start(js, start):
+    values = {"handed": HISTORY[start:], "history": HISTORY}
+    assert js("new Handed(handed, history).lacksStart", **values) == bool(start)
+
+
 def test_what_openclaw_drops_edits_or_adds_is_sent_as_it_has_it(js):
     edited, added = message("user", 30, "From elsewhere: Step 30"), message("user", 99, "A note")
     handed = [*turn(10), *turn(20)[:3], edited, *turn(30)[1:], added]

@@ -30,8 +30,7 @@ RELEASE = "f9194d6"
 @pytest.fixture(scope="module")
 def live(tmp_path_factory):
     folder = tmp_path_factory.mktemp("openclaw")
-    limited = {"telegram": {"enabled": False, "dmHistoryLimit": 2}}
-    with club.hosted(folder, channels=limited) as live:
+    with club.hosted(folder) as live:
         (live.host.workspace / "orders.txt").write_text(ORDERS)
         without_foldline = live.host.config.read_text()
         live.released = compacted_by_the_release(live, folder / "release")
@@ -158,14 +157,6 @@ def test_a_short_chat_outlasts_heartbeats_that_crowd_it_out_of_what_openclaw_han
         assert RULES[0] in live.model.opening
         assert "<foldline-brief" not in live.model.last.text
     assert len(live.model.summary_requests) == asked
-
-
-def test_what_the_users_history_limit_has_cut_is_not_put_back(live, monkeypatch):
-    chat = live.chat("telegram:direct:1")
-    monkeypatch.setattr(live.model, "reply_tokens", 20)
-    for rule in RULES:
-        assert chat.say(rule)
-    assert [rule in live.model.last.text for rule in (RULES[0], RULES[-2])] == [False, True]
 
 
 def test_a_cron_job_gets_nothing_of_a_chat(live, talk):
