@@ -13,16 +13,18 @@ import pytest
 
 from foldline.cli import main
 from foldline.transcripts import load_transcript
-from tests.support.conversations import long_session
+from tests.support.conversations import TASK, long_session, prose
 from tests.support.provider import BODIES, SUMMARY, StandIn
 from tests.support.server import Server
+from tests.support.strict import check
 from tests.transcripts.sessions import claude_file, opencode_file
 
 TELLS = "json.dump({'arguments': sys.argv[1:], **os.environ}, open('told.json', 'w'))"
 ASKS = """
 from urllib.request import ProxyHandler, Request, build_opener
 url = os.environ['ANTHROPIC_BASE_URL'] + '/v1/messages'
-build_opener(ProxyHandler({})).open(Request(url, open('request.json', 'rb').read())).read()
+request = Request(url, open('request.json', 'rb').read(), {'x-api-key': 'test'})
+build_opener(ProxyHandler({})).open(request).read()
 for session in sys.argv[3:]:
     os.utime(session, (time.time() + 1,) * 2)
 """
@@ -216,3 +218,69 @@ def test_a_summary_call_counts_even_if_its_reply_has_no_usage(host, capsys, monk
     host("claude", ASKS)
     assert main(["run", "claude", "--window", "8000"]) == 0
     assert re.search(r"for [1-9]\d* summary call", capsys.readouterr().err)
+
+
+def session_after_a_run(host, talk, file):
+    write("request.json", json.dumps(talk.request))
+    path = write("~/.claude/projects/a/0.jsonl", file)
+    host("claude", ASKS)
+    assert main(["run", "claude", "--window", "8000", "--", str(path)]) == 0
+    return path
+
+
+@pytest.mark.parametrize("differs", ["prompt", "results"])
+def test_a_session_whose_model_gave_the_same_replies_gets_nothing(host, capsys, differs):
+    talk = long_session("anthropic", 12_000)
+    theirs = json.loads(json.dumps(talk.messages))
+    for message in theirs[1:] if differs == "results" else ():
+        for block in message["content"] if isinstance(message["content"], list) else ():
+            block |= {"content": "Another file."} if block["type"] == "tool_result" else {}
+    theirs[0] |= {"content": "Audit another project."} if differs == "prompt" else {}
+    file = claude_file(theirs)
+    assert session_after_a_run(host, talk, file).read_bytes() == file
+    assert "use /compact there" in capsys.readouterr().err
+
+
+def test_what_does_not_fit_beside_the_brief_is_archived_and_the_users_words_stay(host, capsys):
+    talk = long_session("anthropic", 12_000)
+    paste = f"{prose(400, 1)} The total was 77123 crowns. {prose(400, 2)}"
+    later = talk.fork().reply("Yes?").user(paste).work(9_000, step=1_500).reply("Noted.")
+    path = session_after_a_run(host, talk, claude_file(later.messages))
+    request = load_transcript(path).request
+    sent = json.dumps(request)
+    check(request, "anthropic")
+    assert (
+        SUMMARY in sent and TASK in sent and json.dumps(paste)[1:-1] in sent and len(sent) < 30_000
+    )
+    for ref in re.findall(r"; ref ([0-9a-f.]+)", sent):
+        assert main(["recall", "--ref", ref]) == 0
+    for at in (2, len(talk.messages) + 3):  # folded by the proxy, and by the hand-back
+        line = later.messages[at]["content"][0]["content"].splitlines()[3]
+        assert line not in sent and main(["recall", f'"{line}"']) == 0
+        assert line in capsys.readouterr().out
+
+
+def test_a_session_is_handed_back_though_its_terminal_has_closed(host):
+    talk = long_session("anthropic", 12_000)
+    write("request.json", json.dumps(talk.request))
+    path = write("~/.claude/projects/a/0.jsonl", claude_file(talk.messages))
+    host("claude", f"{ASKS}\nprint('asked', flush=True)\ntime.sleep(60)")
+    keys, terminal = pty.openpty()
+    command = [sys.executable, "-m", "foldline", "run", "claude", "--window", "8000", "--", path]
+    start = "import os, sys; os.login_tty(0); os.execv(sys.argv[1], sys.argv[1:])"
+    with subprocess.Popen([sys.executable, "-c", start, *command], stdin=terminal) as run:
+        os.close(terminal)
+        with open(keys) as screen:
+            assert "asked" in screen.readline()
+        assert run.wait(60) == 128 + signal.SIGHUP
+    assert SUMMARY in json.dumps(load_transcript(path).request["messages"][0])
+
+
+def test_a_late_ctrl_c_does_not_stop_the_hand_back(host, capsys):
+    talk = long_session("anthropic", 12_000)
+    write("request.json", json.dumps(talk.request))
+    write("export.json", opencode_file(talk.messages))
+    interrupts = "if sys.argv[1] == 'export': os.kill(os.getppid(), signal.SIGINT)"
+    host("opencode", f"{interrupts}\n{OPENCODE}")
+    assert main(["run", "opencode", "--window", "8000", "--", "run"]) == 0
+    assert "opencode's session ses_1" in capsys.readouterr().err

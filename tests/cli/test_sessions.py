@@ -91,7 +91,8 @@ def test_compact_says_how_to_resume(files, tmp_path, capsys):
 
     codex = f"codex resume {IDS['codex']}"
     assert advice("codex") == ""
-    assert advice("codex", "-o", "a") == f"cp {tmp_path / 'a'} {files['codex']} && {codex}"
+    copy, own = tmp_path / "a", files["codex"]
+    assert advice("codex", "-o", "a") == f"test {copy} -nt {own} && cp {copy} {own} && {codex}"
     assert advice("codex", "-o", files["codex"], "--force") == codex
     assert advice("pi", "-o", "b c") == f"pi --session '{tmp_path / 'b c'}'"
     assert advice("pi", "-o", "d", "--emit", "brief") == ""

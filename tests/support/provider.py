@@ -215,7 +215,8 @@ class StandIn:
         prompt = Prompt(whole, call.api, self.density)
         call.tokens = prompt.tokens
         drops = "drop_block" in str(call.body.get("thinking"))  # in place of a refusal
-        if not (drops or re.search(NO_PREFIX_CHECK, str(call.body.get("model")))):
+        model = call.body.get("model") or call.body.get("modelId")
+        if not (drops or re.search(NO_PREFIX_CHECK, str(model))):
             prompt.require_bound_thinking()
         require(not (self.refuses_max_tokens and "max_tokens" in call.body), NO_MAX_TOKENS)
         if self.alternates and not roles_alternate(call.body["messages"]):

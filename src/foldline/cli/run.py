@@ -4,7 +4,7 @@ import asyncio
 import logging
 import time
 from collections import Counter
-from contextlib import AsyncExitStack
+from contextlib import AsyncExitStack, ExitStack
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Annotated, Any, Literal
@@ -16,7 +16,7 @@ from foldline.cli.terminal import counted, tell
 from foldline.errors import FoldlineError, InvalidInput
 from foldline.events import Event
 from foldline.http.endpoint import split_url
-from foldline.integrations.hosts.child import program_named, run_child
+from foldline.integrations.hosts.child import program_named, run_child, undisturbed
 from foldline.integrations.hosts.hand_back import hand_back, mend
 from foldline.integrations.hosts.keeping import Keeping
 from foldline.integrations.hosts.launchers import LAUNCHERS, Launch, Launcher, Wish
@@ -49,22 +49,24 @@ def run(
     """
     launcher, program = LAUNCHERS[host], program_named(host)
     tally, started = _Tally(), time.time()
-    with open_store(store or default_location()) as archive:
+    with open_store(store or default_location()) as archive, ExitStack() as ending:
         options = {**launcher.options, **options, "store": archive}
+        folder = Path(ending.enter_context(TemporaryDirectory(prefix="foldline-")))
 
-        async def behind_proxies(folder: Path) -> tuple[Launch, int]:
+        async def behind_proxies() -> tuple[Launch, int]:
             async with _Proxies(tally, options) as proxies:
                 launch = await launcher.launch(
                     Wish(program, arguments, upstream, folder, proxies.proxied)
                 )
-                return launch, await run_child([program, *launch.arguments], launch.variables)
+                status = await run_child([program, *launch.arguments], launch.variables)
+                ending.enter_context(undisturbed())
+                return launch, status
 
-        with TemporaryDirectory(prefix="foldline-") as folder:
-            with _HeldLog():
-                launch, status = asyncio.run(behind_proxies(Path(folder)))
-            tell(tally.account(archive))
-            if tally.reports or (tally.requests and launcher.needs_mending):
-                _hand_back(host, launcher, launch.sessions, tally, archive, started)
+        with _HeldLog():
+            launch, status = asyncio.run(behind_proxies())
+        tell(tally.account(archive))
+        if tally.reports or (tally.requests and launcher.needs_mending):
+            _hand_back(host, launcher, launch.sessions, tally, options, started)
     return status
 
 
@@ -120,8 +122,9 @@ class _Proxies(AsyncExitStack):
         parts = split_url(url)
         origin = f"{parts.scheme}://{parts.netloc}"
         if origin not in self._urls:
-            # The host has ended when they stop, so nobody waits for a reply.
-            settings = Settings(upstream=origin, port=0, grace=0.1)
+            # The host has ended when they stop, so nobody waits for a reply. It is one person's,
+            # whose archive must outlast a key and be reached by the hand-back, which has none.
+            settings = Settings(upstream=origin, port=0, grace=0.1, separate_keys=False)
             proxy = serving(settings, self._tally, **self._options)
             self._urls[origin] = await self.enter_async_context(proxy)
         return self._urls[origin] + url[len(origin) :]
@@ -147,12 +150,19 @@ class _HeldLog(logging.Handler):
 
 
 def _hand_back(
-    command: str, launcher: Launcher, keeping: Keeping, tally: _Tally, store: Store, started: float
+    command: str,
+    launcher: Launcher,
+    keeping: Keeping,
+    tally: _Tally,
+    options: dict[str, Any],
+    started: float,
 ) -> None:
     places = []
     try:
         used = keeping.changed_since(started)
-        places = [at for one in tally.conversations if (at := hand_back(store, one, used, keeping))]
+        places = [
+            at for one in tally.conversations if (at := hand_back(one, used, keeping, options))
+        ]
         if not places:
             mend(used, keeping)
     except (FoldlineError, OSError) as error:

@@ -1,6 +1,7 @@
 """Writing to a terminal, where text from a conversation must stay text."""
 
 import json
+import os
 import re
 import sys
 from typing import TYPE_CHECKING
@@ -28,8 +29,11 @@ def counted(number: int, noun: str) -> str:
 
 
 def tell(message: str) -> None:
-    """One line on standard error."""
-    print(f"foldline: {one_line(message, 1000)}", file=sys.stderr, flush=True)
+    """One line on standard error. If nobody can read that any more, the work goes on."""
+    try:
+        print(f"foldline: {one_line(message, 1000)}", file=sys.stderr, flush=True)
+    except OSError:  # Python would try again as it exits, and change the exit status.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stderr.fileno())
 
 
 def print_text(text: str) -> None:

@@ -53,7 +53,7 @@ class Converse(Format):
     def check(self, request: Json) -> None:
         for raw in self.messages(request):
             if any(isinstance(s.get("bytes"), bytes | bytearray) for s in _sources(as_object(raw))):
-                raise UnknownShape("the messages hold bytes: give base64, or wrap the client")
+                raise UnknownShape("the messages hold bytes: give them as base64")
 
     def check_message(self, raw: Json, origin: int) -> None:
         content = raw.get("content")

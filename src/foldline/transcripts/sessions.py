@@ -16,7 +16,7 @@ from foldline.transcripts.reading import load_transcript
 from foldline.transcripts.source import MAX_BYTES
 
 LAST = "last"
-_ID = re.compile(r"[0-9a-f][0-9a-f-]{3,}")
+_ID = re.compile(r"[0-9a-f][0-9a-f-]{3,}", re.IGNORECASE)
 _UUID = re.compile(r"[0-9a-f]{8}(?:-[0-9a-f]{4}){3}-[0-9a-f]{12}")
 _ID_INSIDE = re.compile(rb'"sessionId":\s*"([\w-]+)"')
 
@@ -111,7 +111,8 @@ def file_named(name: str) -> str:
     """The file that `last`, an id or the start of one stands for. A file of that name wins."""
     if os.path.lexists(name) or not (name == LAST or _ID.fullmatch(name)):
         return name
-    fitting = read_sessions(s for s in find_sessions() if name == LAST or s.id.startswith(name))
+    start = "" if name == LAST else name.lower()
+    fitting = read_sessions(s for s in find_sessions() if not start or s.id.startswith(start))
     found = [session for session, _, _ in islice(fitting, 1 if name == LAST else None)]
     if len(found) > 1:
         raise InvalidInput(f"{name} fits {len(found)} sessions; give more of the id, or the file")
@@ -133,6 +134,7 @@ def how_to_resume(kind: str, source: str, written: str) -> str:
     )
     if not original:
         return ""
-    # This host finds a session only in its own folder.
-    copy = shlex.join(["cp", str(path), str(original.path)])
+    # This host finds a session only in its own folder. The test guards turns that are added later.
+    files = shlex.quote(str(path)), shlex.quote(str(original.path))
+    copy = "test {0} -nt {1} && cp {0} {1}".format(*files)
     return f"{copy} && {keeping.resume.format(id=shlex.quote(original.id))}"

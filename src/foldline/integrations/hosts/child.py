@@ -6,9 +6,10 @@ import re
 import shutil
 import signal
 import subprocess
-from collections.abc import Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, suppress
 from tempfile import TemporaryFile
+from typing import Any
 
 from foldline.errors import FoldlineError
 
@@ -60,16 +61,28 @@ async def run_child(command: Sequence[str], variables: Mapping[str, str]) -> int
     # What is ignored, as under nohup, stays so for the host.
     numbers = [n for n in signal.Signals if n.name in _PASSED_ON]
     heeded = [n for n in numbers if signal.getsignal(n) != signal.SIG_IGN]
-    before = {number: signal.signal(number, on_signal) for number in heeded}
-    try:
+    with _handled(heeded, on_signal):
         child = await asyncio.create_subprocess_exec(*command, env={**os.environ, **variables})
         passing = asyncio.create_task(_pass_on(received, child))
         status = await child.wait()
         passing.cancel()
+    return status if status >= 0 else 128 - status
+
+
+def undisturbed() -> AbstractContextManager[None]:
+    """The keys that quit the host, or its terminal's end, must not cut short what follows it."""
+    numbers = [n for n in signal.Signals if n.name in (*_FROM_KEYS, "SIGHUP")]
+    return _handled(numbers, signal.SIG_IGN)
+
+
+@contextmanager
+def _handled(numbers: Sequence[signal.Signals], by: Any) -> Iterator[None]:
+    before = {number: signal.signal(number, by) for number in numbers}
+    try:
+        yield
     finally:
         for number, handler in before.items():
             signal.signal(number, handler)
-    return status if status >= 0 else 128 - status
 
 
 async def _pass_on(

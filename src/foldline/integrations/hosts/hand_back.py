@@ -4,29 +4,35 @@ The file only grows, by the records with which its host marks a compaction.
 """
 
 import json
+import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
-from itertools import takewhile
-from typing import NamedTuple
+from hashlib import sha256
+from typing import Any, NamedTuple
 
 from msgspec.structs import replace
 
 from foldline.brief import without_topics
 from foldline.engine.manual import Compaction
-from foldline.errors import InvalidInput
+from foldline.engine.room import BUDGET_SHARE
+from foldline.errors import FoldlineError, InvalidInput
 from foldline.integrations.hosts.keeping import Keeping
+from foldline.integrations.hosts.same_session import kept_of
 from foldline.messages.load import Load
 from foldline.messages.message import Message, Part, Reasoning
-from foldline.messages.rounds import leading_system, legal_cuts, reply_starts
+from foldline.messages.rounds import leading_system
+from foldline.options import LEAST_BUDGET
 from foldline.providers import FORMATS, read_messages
 from foldline.providers.models import meter_for
 from foldline.providers.reader import Reader
+from foldline.runtime.compactor import Compactor
 from foldline.store import Store
 from foldline.transcripts import Transcript, load_transcript
 from foldline.transcripts.sessions import SessionFile
 from foldline.view.boundary import Boundary, Original
-from foldline.view.shorten import fitted
+
+_MOST_OF_ROOM = 0.8
 
 
 class _File(NamedTuple):
@@ -34,32 +40,50 @@ class _File(NamedTuple):
     transcript: Transcript
     messages: list[Message]
 
+    def kept_under(self, boundary: Boundary, originals: Sequence[Message]) -> range:
+        return kept_of(self.messages, self.transcript.hints, boundary, originals)
+
 
 def hand_back(
-    store: Store, conversation: str, sessions: Sequence[SessionFile], keeping: Keeping
+    conversation: str, sessions: Sequence[SessionFile], keeping: Keeping, options: Mapping[str, Any]
 ) -> str:
-    """Where the conversation's last brief is now. Empty unless exactly one session is its."""
+    """Where the conversation's last brief is now. Empty unless exactly one session is its.
+
+    `options` are those of the proxy's compactor, with its store.
+    """
+    store: Store = options["store"]
     if not (boundaries := store.boundaries(conversation)):
         return ""
     boundary = boundaries[-1]
     originals = _originals(store, boundary)
-    found = [(f, cut) for f in _read(sessions) if (cut := _cut(f.messages, boundary, originals))]
+    found = [(f, kept) for f in _read(sessions) if (kept := f.kept_under(boundary, originals))]
     if len(found) != 1:
         return ""
-    [((session, transcript, messages), cut)] = found
+    [(file, kept)] = found
     if (newer := _with_its_summary(store, boundary)) and (
-        later := _cut(messages, newer, _originals(store, newer))
+        later := file.kept_under(newer, _originals(store, newer))
     ):
-        boundary, cut = newer, later
-    data = transcript.write(_compaction(transcript, messages, cut.start, boundary))
-    return keeping.add(session, transcript.data, data)
+        boundary, kept = newer, later
+    result = _with_the_brief(file, kept.start, boundary)
+    if budget := _budget_if_too_long(result, file, boundary):
+        ours = {
+            "window": boundary.report.window,
+            "budget": budget,
+            "tenant": boundary.tenant or None,
+        }
+        result = _compacted_again(result, file, {**options, **ours})
+    return keeping.add(file.session, file.transcript.data, file.transcript.write(result))
 
 
 def mend(sessions: Sequence[SessionFile], keeping: Keeping) -> None:
-    """Keeps a message that the host would lose when it resumes. With several, one may be in use."""
-    match list(_read(sessions)):
-        case [(session, transcript, _)] if transcript.mend:
-            keeping.add(session, transcript.data, transcript.mend())
+    """Keeps a message that the host would lose when it resumes a session of this folder."""
+    project = sha256(os.getcwdb()).hexdigest().encode()
+    ours = [f for f in _read(sessions) if f.transcript.mend and project in f.transcript.data]
+    if len(ours) > 1:  # One of them may be in use.
+        raise FoldlineError("several long sessions changed, and each may lose its first message")
+    for session, transcript, _ in ours:
+        assert transcript.mend
+        keeping.add(session, transcript.data, transcript.mend())
 
 
 def _read(sessions: Sequence[SessionFile]) -> Iterator[_File]:
@@ -87,65 +111,60 @@ def _originals(store: Store, boundary: Boundary) -> list[Message]:
     return list(map(read, store.originals(boundary=boundary.id)))
 
 
-def _cut(messages: Sequence[Message], boundary: Boundary, originals: Sequence[Message]) -> range:
-    """The messages that stay. None do if the boundary is not of these.
-
-    A file divides its messages otherwise than a request, so the place is found by their content.
-    """
-    sent, end = boundary.report.folded[1], len(messages)
-    archived = [piece for one in originals for piece in _pieces(one)]
-    # A position may be from before an earlier hand-back. It is then too high, so more stays.
-    last = [piece for one in originals if one.origin < sent for piece in _pieces(one)][-1:]
-    replies = [index for index, message in enumerate(messages) if _pieces(message)]
-    for index in takewhile(lambda i: all(p in archived for p in _pieces(messages[i])), replies):
-        # Another session may have begun with the same reply.
-        if _pieces(messages[index])[-1:] == last and index * 3 >= sent:
-            return range(next((cut for cut in legal_cuts(messages) if cut > index), end), end)
-    if not (replies and _results(messages) & _results(originals)):
-        return range(0)
-    # No reply is known to be folded, but a result that became a stub shows whose it is.
-    start = reply_starts(messages)[0] if boundary.recipe.brief else leading_system(messages)
-    return range(start, end)
-
-
-def _pieces(message: Message) -> list[object]:
-    """What a reply has in every format."""
-    if message.role != "assistant":
-        return []
-    text = "".join(message.text.split())
-    return [*filter(None, [text]), *(call.arguments for call in message.calls)]
-
-
-def _results(messages: Sequence[Message]) -> set[tuple[str, str]]:
-    """pi keeps a second id after a bar, and Gemini CLI puts the tool's name first."""
-    results = (result for message in messages for result in message.results if result.call_id)
-    return {(r.call_id.partition("|")[0].removeprefix(f"{r.name}__"), r.text) for r in results}
-
-
-def _compaction(
-    transcript: Transcript, messages: Sequence[Message], cut: int, boundary: Boundary
-) -> Compaction:
-    format, report = FORMATS[transcript.format], boundary.report
-    brief = without_topics(boundary.recipe.brief, transcript.hints.announced_again)
+def _with_the_brief(file: _File, cut: int, boundary: Boundary) -> Compaction:
+    _, transcript, messages = file
+    format, head = FORMATS[transcript.format], leading_system(messages)
     reader = Reader(format, meter_for(format.model(transcript.request)))
-    head = messages[: leading_system(messages)]
+    brief = without_topics(boundary.recipe.brief, transcript.hints.announced_again)
+    added = [format.user(brief)] if brief else []
     # Reasoning was signed after the proxy's view, which this is not to the byte.
     kept = [rest for message in messages[cut:] for rest in reader.keep(message, _unsigned(message))]
-    # The file has whole what the proxy sent as stubs, and that may be too much.
-    room = report.threshold - report.tokens_after + report.message_tokens_after
-    room -= reader.meter.text(brief)
-    added = [format.user(brief)] if brief else []
-    if (load := Load.of(kept)).tokens > room:
-        kept = fitted(kept, load.with_tokens(room / 2), reader)
-    raws = [*(message.raw for message in head), *added, *(m.raw for m in kept)]
+    raws = [*(message.raw for message in messages[:head]), *added, *(m.raw for m in kept)]
     whole = {message.origin for message in kept if not message.changed}
     shortened = tuple(index for index in range(cut, len(messages)) if index not in whole)
     return Compaction(
         request=format.with_messages(transcript.request, raws),
         brief=brief,
-        report=replace(report, folded=(len(head), cut), shortened=shortened),
-        origins=(*range(len(head)), *[-1] * len(added), *(message.origin for message in kept)),
-        brief_at=len(head) if brief else None,
+        report=replace(boundary.report, folded=(head, cut), shortened=shortened),
+        origins=(*range(head), *[-1] * len(added), *(message.origin for message in kept)),
+        brief_at=head if brief else None,
+    )
+
+
+def _budget_if_too_long(result: Compaction, file: _File, boundary: Boundary) -> int:
+    """The file has whole what the proxy sent as stubs. The budget allows for the user's words."""
+    report, messages = boundary.report, read_messages(result.request, file.transcript.format)
+    room = report.threshold - (report.tokens_after - report.message_tokens_after)
+    tokens = Load.of(messages).tokens
+    only_stubs = boundary.recipe.edits and not boundary.brief_id
+    if tokens <= room and not only_stubs:
+        return 0
+    said = Load.of([m for m in messages if m.role == "user" and not m.results]).tokens
+    wanted = min(tokens, room) * BUDGET_SHARE + 2 * said
+    return max(int(min(wanted, room * _MOST_OF_ROOM)), LEAST_BUDGET)
+
+
+def _compacted_again(first: Compaction, file: _File, options: Mapping[str, Any]) -> Compaction:
+    """As by hand and without a model, so that all which leaves is archived as the file has it."""
+    format, hints = FORMATS[file.transcript.format], file.transcript.hints
+    times = {at: hints.times[o] for at, o in enumerate(first.origins) if o in hints.times}
+    with Compactor(**{**options, "summarizer": False}) as compactor:
+        hints = replace(hints, usage={}, times=times, faults=(), unread=())
+        second = compactor.compact(first.request, format=format.name, hints=hints)
+    in_file = (*first.origins, len(file.messages))
+    head, cut = first.report.folded
+    cut = max(cut, in_file[second.report.folded[1]]) if second.brief else cut
+    before, after = map(format.messages, (first.request, second.request))
+    sent = zip(second.origins, after, strict=True)
+    whole = {in_file[at] for at, raw in sent if at >= 0 and raw == before[at]}
+    whole -= set(first.report.shortened)
+    shortened = tuple(index for index in range(cut, len(file.messages)) if index not in whole)
+    return Compaction(
+        request=second.request,
+        brief=second.brief or first.brief,
+        report=replace(second.report, folded=(head, cut), shortened=shortened),
+        origins=tuple(in_file[at] if at >= 0 else -1 for at in second.origins),
+        brief_at=second.brief_at if second.brief else first.brief_at,
     )
 
 
