@@ -7,6 +7,7 @@ import re
 import signal
 import subprocess
 import sys
+from hashlib import sha256
 from pathlib import Path
 
 import pytest
@@ -17,6 +18,7 @@ from tests.support.conversations import TASK, long_session, prose
 from tests.support.provider import BODIES, SUMMARY, StandIn
 from tests.support.server import Server
 from tests.support.strict import check
+from tests.transcripts import test_gemini_cli as gemini
 from tests.transcripts.sessions import claude_file, opencode_file
 
 TELLS = "json.dump({'arguments': sys.argv[1:], **os.environ}, open('told.json', 'w'))"
@@ -284,3 +286,16 @@ def test_a_late_ctrl_c_does_not_stop_the_hand_back(host, capsys):
     host("opencode", f"{interrupts}\n{OPENCODE}")
     assert main(["run", "opencode", "--window", "8000", "--", "run"]) == 0
     assert "opencode's session ses_1" in capsys.readouterr().err
+
+
+def test_gemini_clis_first_message_is_kept_in_this_folders_session_alone(host, server):
+    write("~/.gemini/settings.json", '{"selectedType": "gemini-api-key"}')
+    write("request.json", json.dumps(long_session("anthropic", 500).request))
+    joined = gemini.file_of(gemini.user("a", [gemini.CONTEXT, {"text": "task"}]))
+    ours = joined.replace(b'"p"', b'"%s"' % sha256(os.getcwdb()).hexdigest().encode())
+    paths = [
+        write(f"~/.gemini/tmp/{n}/chats/session-1.jsonl", f) for n, f in enumerate([joined, ours])
+    ]
+    host("gemini", ASKS.replace("ANTHROPIC", "GOOGLE_GEMINI").replace("[3:]", "[1:]"))
+    assert main(["run", "gemini", "--upstream", server.url, "--", *map(str, paths)]) == 0
+    assert paths[0].read_bytes() == joined and load_transcript(paths[1]).mend is None

@@ -123,7 +123,8 @@ def assert_paid_once(provider, host):
         # A summary may be in the store, for the next turn to use.
         waiting = [draft.boundary for draft in store.jobs.finished(last.conversation, last.id)]
     reports = [boundary.report for chain in (*chains, waiting) for boundary in chain]
-    folds = [report for report in reports if report.reason and not report.interim]
+    # A hand-back may compact the file once more, as by hand, which calls no model.
+    folds = [r for r in reports if r.reason not in ("", "asked") and not r.interim]
     assert [report.method for report in folds] == ["model"] * len(provider.summary_calls)
     assert len(folds) >= 3
     assert min(shares := [call.cached_share for call in provider.summary_calls]) > 0.9, shares
