@@ -58,7 +58,7 @@ NO_MAX_TOKENS = (
     "Unsupported parameter: 'max_tokens' is not supported with this model. "
     "Use 'max_completion_tokens' instead."
 )
-NO_PREFIX_CHECK = r"claude-\w+-4"
+NO_PREFIX_CHECK = r"claude-\w+-4|claude-opus-5(?![.-]\d\b)"
 OVERFLOW = "context_length_exceeded"
 INVALID = "invalid_request"
 
