@@ -9,12 +9,13 @@ import json
 import tempfile
 import time
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 from aiohttp import web
 
 from benchmarks.peers.histories import Writer
 from benchmarks.peers.proxies import memory_mb
-from tests.proxy.running import command
+from tests.proxy.running import Client, command
 from tests.support.conversations import long_session
 from tests.support.provider import SUMMARY
 from tests.support.server import Server
@@ -77,12 +78,21 @@ def burst(kind: str, at_once: int, upstream_seconds: int) -> None:
     ):
         upstream.seconds, proxy.timeout = upstream_seconds, 600
         start = memory_mb(proxy.process.pid, "VmRSS")
-        for reply in pool.map(lambda b: proxy.post("/v1/chat/completions", content=b), bodies):
-            reply.raise_for_status()
+        refused = sum(pool.map(partial(refusals, proxy), bodies))
         peak = memory_mb(proxy.process.pid, "VmHWM")
     times = (peak - start) * 2**20 / sum(map(len, bodies))
     stage = f"{at_once} of {kind} messages, upstream {upstream_seconds} s"
-    print(f"{stage:<40}{peak:>5.0f} MB at the peak, {times:.1f} times the bodies", flush=True)
+    figures = f"{peak:>5.0f} MB at the peak, {times:.1f} times the bodies, {refused} sent again"
+    print(f"{stage:<40}{figures}", flush=True)
+
+
+def refusals(proxy: Client, body: str) -> int:
+    """A request that has queued for too long is sent again, as SDKs do."""
+    reply = proxy.post("/v1/chat/completions", content=body)
+    if reply.status_code == 503:
+        return 1 + refusals(proxy, body)
+    reply.raise_for_status()
+    return 0
 
 
 if __name__ == "__main__":

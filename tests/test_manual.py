@@ -142,3 +142,7 @@ def test_every_option_is_described():
     assert [
         f.name for f in fields(foldline.Options) if not re.search(rf"\b{f.name}[`=]", manual)
     ] == []
+
+
+def test_the_manual_stays_short():
+    assert sum(len(page.read_text("utf-8").split()) for page in PAGES.values()) <= 14_000
