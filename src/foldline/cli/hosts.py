@@ -30,7 +30,7 @@ def install(
     Args:
         host: The host, whose command must be on the PATH.
         yes: Do not ask first.
-        remove: Undo the installation. Sessions and the archive stay as they are.
+        remove: Undo the installation. Sessions stay usable, and the archive stays.
     """
     from foldline.integrations.hosts.installer import INSTALLERS
 

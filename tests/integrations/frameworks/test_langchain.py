@@ -75,7 +75,9 @@ def test_kept_messages_reach_the_model_as_the_same_objects():
         ToolMessage("A heron.", tool_call_id="c1", artifact=object()),
     ]
     model = Recorder()
-    langchain_agent(model, window=32_000).invoke({"messages": [*history(120), *newest]})
+    langchain_agent(model, window=32_000, background=False).invoke(
+        {"messages": [*history(120), *newest]}
+    )
     sent = model.requests[-1]
     assert len(sent) < 120
     assert list(map(id, sent[-3:])) == list(map(id, newest))
@@ -85,7 +87,9 @@ def test_a_clipped_result_keeps_its_other_fields():
     call = AIMessage("", tool_calls=[{"id": "c1", "name": "page", "args": {"number": 1}}])
     result = ToolMessage(prose(20_000), tool_call_id="c1", status="error", name="page")
     model = Recorder()
-    langchain_agent(model, window=8_000).invoke({"messages": ["Go.", call, result]})
+    langchain_agent(model, window=8_000, background=False).invoke(
+        {"messages": ["Go.", call, result]}
+    )
     sent = model.requests[-1][-1]
     assert len(sent.text) < len(result.text) / 2
     assert (sent.tool_call_id, sent.status, sent.name) == ("c1", "error", "page")

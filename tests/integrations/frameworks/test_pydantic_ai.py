@@ -95,7 +95,7 @@ def test_an_agent_with_a_forced_output_gets_its_summary_as_text():
 
 def test_pydantic_ais_overflow_error_counts_whatever_its_words():
     requests = []
-    run(recorder(requests, most=20_000), "Go on.", history(30))
+    run(recorder(requests, most=20_000), "Go on.", history(30), background=False)
     assert requests[-1][0][-1].parts[-1].content == "Go on."
 
 
@@ -139,7 +139,7 @@ def test_a_tool_that_was_revealed_stays_revealed():
             requests.append(messages)
             return m.ModelResponse([m.TextPart(prose(60))])
 
-    model = Foldline(window=8_000).get_wrapper_model(Revealing(recorder([])))
+    model = Foldline(window=8_000, background=False).get_wrapper_model(Revealing(recorder([])))
     asyncio.run(model.request(messages, None, ModelRequestParameters()))
     sent = requests[-1]
     assert len(sent) < 30

@@ -10,13 +10,14 @@ import shutil
 import subprocess
 import sys
 from collections.abc import Callable, Sequence
-from functools import reduce
+from functools import partial, reduce
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any, NamedTuple
 
 from foldline.errors import FoldlineError
 from foldline.integrations.hosts import openclaw_trial
+from foldline.integrations.hosts.outgrown import outgrown_sessions, shorten
 from foldline.store import RECALL_TOOL, recall_tool
 
 PLUGINS = Path(__file__).with_name("plugins")
@@ -116,6 +117,11 @@ def _remove_pi() -> Setup:
         steps.append(SetupStep(described, lambda: pi.run("remove", str(folder))))
     if folder.exists():
         steps.append(SetupStep(f"Delete {folder}", lambda: shutil.rmtree(folder)))
+    # First, so that a failure leaves the extension in place.
+    steps[:0] = [
+        SetupStep(f"Compact {one.path}, which is too long for pi alone", partial(shorten, one))
+        for one in (outgrown_sessions() if steps else ())
+    ]
     return Setup(steps, "pi compacts without foldline.")
 
 
