@@ -126,3 +126,15 @@ def test_a_summary_that_the_host_left_behind_is_asked_for_again():
             views.append(bridge.turn(chat(), **LENT))
             assert RULES[0] in json.dumps(bridge.until_asked())
     assert views[0] == views[1]
+
+
+def test_what_gives_way_to_a_long_prompt_is_back_in_the_next_turn(bridge):
+    talk, paste = Conversation("pi"), prose(20_000, "pasted")
+    said = [prose(200, turn).replace("\n", " ") for turn in range(20)]
+    for text in said:
+        talk.user(text).reply(prose(500, text))
+    squeezed = bridge.turn(talk.messages, prompt=paste, model={"window": 8_000})["messages"]
+    assert sum(m.tokens for m in read_messages({"messages": squeezed}, "pi")) < 8_000
+    talk.user(paste).reply("Read.")
+    view = json.dumps(bridge.turn(talk.messages, prompt="Go on.", model={"window": 34_000}))
+    assert "<foldline-brief" in view and [text for text in said if text not in view] == []

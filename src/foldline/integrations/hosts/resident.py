@@ -16,12 +16,14 @@ from foldline.integrations.hosts.lent import HostChat, NamedModel
 from foldline.integrations.hosts.listing import listing, said
 from foldline.integrations.hosts.undercount import undercount
 from foldline.messages.message import Json
+from foldline.messages.tokens import Meter
 from foldline.runtime.steps import in_a_thread
 from foldline.store import open_store
 
 _MOST_COMPACTORS = 32
 _PROMPT_END = 4_000
 """Its two ends are enough to recall by, and to know it again. The host has made room for all."""
+_HOSTS_MARGIN, _LEAST_WINDOW = 1.2, 6_000
 _LOGGED = ("compacted", "waiting", "summary_rejected", "breaker_opened", "store_failed", "relayed")
 
 
@@ -77,8 +79,12 @@ class Resident:
         }
         if turn.arguments is not None:
             return {"text": compactor.answer_recall(request, turn.arguments)}
-        window = turn.model.window and max(int(turn.model.window / undercount(history)), 1)
+        left_out = _charged_for(turn.prompt.strip()) - _charged_for(prompt)
+        room, scale = turn.model.window, undercount(history)
+        window = room and max(int((room + left_out) / scale), 1)
         view = compactor.exchange(request, lambda body: body, window=window).response
+        if room and left_out:
+            view = _for_one_turn(view, max(int(room / scale), _LEAST_WINDOW))
         return {} if view is request else {"view": listing(view["messages"], turn.messages, prompt)}
 
     def _compactor(self, setting: bytes) -> Compactor:
@@ -116,6 +122,17 @@ def _setting_of(turn: HostTurn) -> bytes:
     """All that a compactor is made from. Chats that agree in it share one."""
     setting = replace(turn, messages=[], prompt="", arguments=None, model=NamedModel())
     return msgspec.json.encode(setting)
+
+
+def _charged_for(prompt: str) -> float:
+    """What OpenClaw takes off a turn's room for it, near enough."""
+    return max(len(prompt) / 4, Meter().text(prompt)) * _HOSTS_MARGIN
+
+
+def _for_one_turn(view: Json, window: int) -> Json:
+    """A long prompt leaves less room only once, so what gives way for it is not stored."""
+    with Compactor(window=window, threshold=1.0, auto_recall=0, format="pi") as passing:
+        return passing.prepare(view)
 
 
 def _ends_of(prompt: str) -> str:
