@@ -282,3 +282,14 @@ def test_recall_with_no_conversation_refuses_once_somebody_else_was_served():
     compactor.prepare(Conversation("chat").user("Hello, I am new here.").request)
     with pytest.raises(FoldlineError, match="several"):
         compactor.recall("CSV")
+
+
+def test_a_boundary_serves_the_request_that_it_was_made_for_though_old_reasoning_has_gone():
+    talk = Conversation("anthropic").user("The port is 48213.").work(9_000, thinking=True)
+    with Compactor(window=8_000) as compactor:
+        compactor.prepare(talk.request)
+        talk.work(9_000, step=250)
+        for message in talk.messages[1::2]:
+            message["content"] = [b for b in message["content"] if b["type"] != "thinking"]
+        compactor.prepare(talk.request)
+        assert "48213" in compactor.answer_recall(talk.request, {"query": "port"})

@@ -21,7 +21,7 @@ from foldline.view.boundary import Boundary, Original, reference
 from foldline.view.edits import without_reasoning
 from foldline.view.recipe import Recipe
 from foldline.view.report import Report
-from foldline.view.sources import Sources, brief_id, extras_of, pieces_after
+from foldline.view.sources import Sources, brief_id, extras_of, inherited, pieces_after
 from foldline.view.view import View
 
 
@@ -37,7 +37,7 @@ def sources_of(state: State, covers: Rank) -> Sources:
         system=state.preamble.marks.system,
         person=state.owner.person,
         preamble=before.preamble if before and not state.view.by_hand else frozenset(),
-        extras=extras_of(history, covers) | (before.extras if before else frozenset()),
+        extras=extras_of(history, covers) | inherited(before),
     )
 
 
@@ -104,7 +104,7 @@ def in_use(state: State, draft: Draft, faults: tuple[Fault, ...]) -> State:
         recipe = replace(boundary.recipe, unsigned=view.replied)
         assert boundary.sources
         now = sources_of(state, covers)
-        extras = now.extras | boundary.sources.extras
+        extras = now.extras | inherited(boundary.sources)
         sources = replace(now, preamble=boundary.sources.preamble, extras=extras)
         fingerprint = view.history.fingerprints[covers]
         boundary = replace(

@@ -166,6 +166,13 @@ def extras_of(history: History, covers: Rank) -> frozenset[str]:
     return history.extras[covers, end]
 
 
+def inherited(earlier: Sources | None) -> frozenset[str]:
+    """What a later boundary owes to it. Reasoning that the host has dropped since is not owed, or
+    that boundary would not serve the very request which it is made for."""
+    extras = earlier.extras if earlier else ()
+    return frozenset(extra for extra in extras if not _place(extra).endswith(_REASONING))
+
+
 def brief_id(fingerprint: str, extras: frozenset[str]) -> str:
     """What a brief is known by, once a host has adopted it in place of its history."""
     telling = sorted(extra for extra in extras if _place(extra).endswith((_IMAGE, _TEXT)))
