@@ -22,8 +22,10 @@ from tests.integrations.hosts.script import (
     junk,
     play,
 )
+from tests.support.conversations import prose
 from tests.support.hosts import Pi
-from tests.support.replies import Failure
+from tests.support.provider import StandIn, output_limit
+from tests.support.replies import Failure, Reply
 from tests.support.server import Server
 
 SHORT_TAIL = {"compaction": {"keepRecentTokens": 500}}
@@ -129,6 +131,39 @@ def test_a_tool_loop_that_overflows_goes_on_with_the_rule_that_began_it(pi, mode
     assert "foldline" in model.opening
     assert RULES[0] in model.opening
     assert not model.provider.invalid
+
+
+def test_a_long_session_is_summarised_in_requests_that_pi_leaves_room_to_answer(pi, model):
+    with pi_chat(pi) as chat:
+        for step in range(45):
+            assert chat.say(f"Step {step}.")
+        chat.compact()
+    assert {output_limit(call.body) for call in model.summary_requests} == {4096}
+
+
+def test_compacting_by_hand_keeps_the_words_that_an_automatic_brief_has_room_for(
+    tmp_path, url, model
+):
+    pi = Pi(tmp_path, url, settings={"packages": ["packages/foldline"]})
+    write_plugin("pi", pi.home / ".pi/agent/packages/foldline")
+    said = [" ".join(prose(250, ("user", n)).split()) for n in range(32)]
+    with pi_chat(pi) as chat:
+        assert all(map(chat.say, said))
+        brief = chat.compact()["summary"]
+    assert [text for text in said[:25] if text not in brief] == []
+
+
+def test_signed_reasoning_that_pi_keeps_after_compacting_is_not_refused(tmp_path):
+    provider = StandIn("anthropic", thinking=True, script=lambda _: Reply(prose(400, "reply")))
+    with Server(provider) as server:
+        settings = {**SHORT_TAIL, "packages": ["packages/foldline"]}
+        pi = Pi(tmp_path, server.url, api="anthropic", settings=settings)
+        write_plugin("pi", pi.home / ".pi/agent/packages/foldline")
+        with pi_chat(pi) as chat:
+            assert all(chat.say(rule) for rule in RULES[:4])
+            chat.compact()
+            assert all(chat.say(rule) for rule in RULES[4:])
+    assert not provider.invalid
 
 
 def test_the_command_says_that_foldline_answers(pi):

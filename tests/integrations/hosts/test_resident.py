@@ -1,6 +1,7 @@
 """The bridge that stays, as a process, with no host installed."""
 
 import json
+import re
 
 import pytest
 
@@ -138,3 +139,40 @@ def test_what_gives_way_to_a_long_prompt_is_back_in_the_next_turn(bridge):
     talk.user(paste).reply("Read.")
     view = json.dumps(bridge.turn(talk.messages, prompt="Go on.", model={"window": 34_000}))
     assert "<foldline-brief" in view and [text for text in said if text not in view] == []
+
+
+@pytest.mark.parametrize(
+    ("model", "compacted_at", "thinking"),
+    [
+        ("claude-opus-5-5", 20, [False, True]),
+        ("claude-sonnet-4-5", 20, [True, True]),
+        ("claude-opus-5-5", None, [True, True]),
+    ],
+)
+def test_reasoning_from_before_pis_compaction_goes_where_it_would_be_refused(
+    bridge, model, compacted_at, thinking
+):
+    talk = Conversation("pi").user("One.").reply("Kept.", thinking=True)
+    talk.user("Two.").reply("New.", thinking=True)
+    record = {"role": "compactionSummary", "summary": "So far.", "timestamp": compacted_at}
+    history = [record, *(m | {"timestamp": 8 * n} for n, m in enumerate(talk.messages, 1))]
+    fields = {"host": "pi", "model": {"name": model, "window": 20_000}}
+    earlier, view = (bridge.turn(h, **fields).get("messages", h) for h in (history[:4], history))
+    assert ["thinkingSignature" in json.dumps(reply) for reply in view[2::2]] == thinking
+    assert view[:4] == earlier
+    assert "Kept." in json.dumps(view[2])
+
+
+def test_a_late_summary_that_frees_nothing_is_not_logged_as_a_compaction(bridge):
+    talk = Conversation("pi")
+    talk.messages += chat()
+    bridge.turn(talk.messages, **LENT)
+    bridge.until_asked()
+    for turn in range(10, 20):
+        talk.user(f"Step {turn}.").reply(prose(2_500, turn))
+        bridge.turn(talk.messages, **LENT)
+    while SUMMARY[:40] not in json.dumps(bridge.turn(talk.messages, **LENT)):
+        bridge.answer()
+    sizes = re.findall(r"(\d+) -> (\d+) tokens", "\n".join(bridge.log).replace(",", ""))
+    assert sizes
+    assert all(int(after) < int(before) for before, after in sizes)

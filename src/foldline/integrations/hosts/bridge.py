@@ -47,19 +47,22 @@ class CompactJob(HostChat, tag_field="job", kw_only=True):
     previous: str | None = None
     instructions: str | None = None
 
+    def window(self) -> int:
+        """0 if the host does not know it."""
+        return self.model.window or 0
+
+    def fold_arguments(self) -> dict[str, Any]:
+        return {"focus": self.instructions}
+
 
 class PiJob(CompactJob, tag="pi", kw_only=True):
     host: ClassVar = "pi"
     reserved_tokens: int = 0
-    kept_tokens: int = 0
 
-    def fold_arguments(self) -> dict[str, Any]:
-        """The usual budget, less the recent messages that pi keeps beside the brief."""
-        if not (window := self.model.window):
-            return {"focus": self.instructions}
-        usable = max(window - self.reserved_tokens, window // 2)
-        budget = max(int(usable * 0.3) - self.kept_tokens, usable // 10, 500)
-        return {"focus": self.instructions, "budget": budget}
+    def window(self) -> int:
+        """As for a turn, so that the brief has the room of an automatic compaction."""
+        whole = super().window()
+        return max(whole - self.reserved_tokens, whole // 2)
 
 
 class OpenClawJob(CompactJob, tag="openclaw", kw_only=True):
@@ -110,7 +113,7 @@ def _compact(
     in_a_thread(host_model.listen)
     options = job.options(options) | {
         "summarizer": _summarizer(job, host_model.sender(job.seconds), options.get("summarizer")),
-        "window": job.model.window or None,
+        "window": job.window() or None,
     }
     # Named, so that a chat keeps its archive when its pins or its folder change.
     with Compactor(store=None if job.incognito else store, scope=job.host, **options) as compactor:

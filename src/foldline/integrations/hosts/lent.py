@@ -8,8 +8,11 @@ from msgspec import Struct
 
 from foldline.brief import adopted_identity
 from foldline.messages.message import Json
-from foldline.providers import read_messages
+from foldline.providers import format_named, read_messages
+from foldline.providers.models import meter_for
+from foldline.providers.reader import Reader
 from foldline.store import RECALL_TOOL
+from foldline.view.stale import freshened
 
 _NO_EARLIER = "Nothing came before this chat."
 
@@ -50,6 +53,21 @@ class HostChat(Struct, kw_only=True, rename="camel"):
 
 def record(summary: str) -> Json:
     return {"role": "compactionSummary", "summary": summary}
+
+
+def without_stale_reasoning(history: list[Json], model: str) -> list[Json]:
+    """The replies that a host keeps behind its summary were signed after what that replaced."""
+    records = (message for message in history if message.get("role") == "compactionSummary")
+    compacted_at = next(records, {}).get("timestamp") or 0
+    reader = Reader(format_named("pi"), meter_for(model))
+
+    def fresh(raw: Json) -> list[Json]:
+        if raw.get("role") != "assistant" or not 0 < (raw.get("timestamp") or 0) < compacted_at:
+            return [raw]
+        reply, _ = reader.admit(raw, 0)
+        return [message.raw for message in freshened([reply], model, reader)]
+
+    return [kept for message in history for kept in fresh(message)]
 
 
 def _before_a_pasted_brief(messages: list[Json]) -> list[Json]:

@@ -12,7 +12,7 @@ from foldline import Compactor, Summarizer
 from foldline.events import Event
 from foldline.hosts.profile import HOSTS
 from foldline.integrations.hosts.channel import Channel, HostModel
-from foldline.integrations.hosts.lent import HostChat, NamedModel
+from foldline.integrations.hosts.lent import HostChat, NamedModel, without_stale_reasoning
 from foldline.integrations.hosts.listing import listing, said
 from foldline.integrations.hosts.undercount import undercount
 from foldline.messages.message import Json
@@ -72,10 +72,13 @@ class Resident:
     def _answer(self, turn: HostTurn) -> Json:
         compactor = self._compactor_for(_setting_of(turn))
         history, prompt = turn.history(), _ends_of(turn.prompt.strip())
+        fresh = history
+        if turn.host == "pi":
+            fresh = without_stale_reasoning(history, turn.model.name or "")
         request = {
             "model": turn.model.name,
             "systemPrompt": HOSTS[turn.host].signs.system_prompt[0],
-            "messages": history + [said(prompt)] * bool(prompt),
+            "messages": fresh + [said(prompt)] * bool(prompt),
         }
         if turn.arguments is not None:
             return {"text": compactor.answer_recall(request, turn.arguments)}
@@ -85,7 +88,9 @@ class Resident:
         view = compactor.exchange(request, lambda body: body, window=window).response
         if room and left_out:
             view = _for_one_turn(view, max(int(room / scale), _LEAST_WINDOW))
-        return {} if view is request else {"view": listing(view["messages"], turn.messages, prompt)}
+        if view is request and fresh == history:
+            return {}
+        return {"view": listing(view["messages"], turn.messages, prompt)}
 
     def _compactor(self, setting: bytes) -> Compactor:
         turn = msgspec.json.decode(setting, type=HostTurn)
@@ -113,9 +118,15 @@ class Resident:
             raise
 
     def _log(self, event: Event) -> None:
-        if event.kind in _LOGGED:
+        if event.kind in _LOGGED and not _frees_nothing(event):
             with suppress(OSError):
                 self._channel.write({"log": f"foldline: {event.message}"})
+
+
+def _frees_nothing(event: Event) -> bool:
+    """As when a late summary brings back the rounds since it began. To a user, no compaction."""
+    report = event.report if event.kind == "compacted" else None
+    return report is not None and report.tokens_after >= report.tokens_before
 
 
 def _setting_of(turn: HostTurn) -> bytes:

@@ -61,13 +61,18 @@ export function start(signal, { unref = false } = {}) {
   if (unref) for (const part of [child, ...child.stdio]) part.unref();
   const write = (value) => child.stdin.write(`${JSON.stringify(value)}\n`);
   const lastLine = () => stderr.trim().split("\n").at(-1).replace(/^foldline: /, "");
+  const causeOf = (code, killer) => {
+    if (killer) return `it was ended by ${killer}`;
+    // Only a failure explains itself; from 128 on, a status stands for a signal.
+    return (code > 0 && code < 128 && lastLine()) || `exit ${code}`;
+  };
   return {
     // Both end with the signal, since a process that the bridge left behind may hold its pipes open.
     lines: createInterface({ input: child.stdout, signal }),
     lastWords: new Promise((resolve) => {
       signal.addEventListener("abort", () => resolve("it was stopped before it answered"));
       child.on("error", (error) => resolve(error.message));
-      child.on("close", (code) => resolve(lastLine() || `exit ${code}`));
+      child.on("close", (code, killer) => resolve(causeOf(code, killer)));
     }),
     write,
     async answer({ id, ...request }, complete, signal) {

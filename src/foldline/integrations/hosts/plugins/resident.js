@@ -17,6 +17,9 @@ export function keep(map, key, value, most = MOST_SESSIONS) {
   return oldest;
 }
 
+/** The process ended of itself, so another may do better. */
+class Died extends Error {}
+
 export class Resident {
   #running;
   #host;
@@ -28,6 +31,14 @@ export class Resident {
    */
   ask(turn, host) {
     this.#host = host;
+    return this.#askOnce(turn).catch((error) => {
+      const isClosed = !this.#running;
+      if (isClosed || !(error instanceof Died)) throw error;
+      return this.#askOnce(turn);
+    });
+  }
+
+  #askOnce(turn) {
     if (!this.#running?.isAlive()) this.#running = run(() => this.#host);
     return this.#running.ask(turn);
   }
@@ -68,8 +79,8 @@ function run(host) {
     return bridge.lastWords;
   }
 
-  function end(cause) {
-    for (const { reject } of waiting.values()) reject(new Error(`foldline failed: ${cause}`));
+  function end(cause, Failure = Error) {
+    for (const { reject } of waiting.values()) reject(new Failure(`foldline failed: ${cause}`));
     ended.abort();
     killed.abort();
   }
@@ -91,6 +102,9 @@ function run(host) {
     });
   }
 
-  listen().then(end, () => end("its answer makes no sense"));
+  listen().then(
+    (cause) => end(cause, Died),
+    () => end("its answer makes no sense"),
+  );
   return { ask, close: bridge.close, isAlive: () => !ended.signal.aborted };
 }

@@ -6,6 +6,10 @@ import { Resident } from "./resident.js";
 // pi sets no limit of its own. After this long the brief is made without the model.
 const SUMMARY_SECONDS = 300;
 const USUAL_RESERVE = 16_384;
+// pi cuts a reply off where the window ends by its own estimate, less this margin.
+const PI_MARGIN = 4_096;
+// It takes 3.5 characters for a token, where foldline may take 5.
+const TOKENS_PER_PI_TOKEN = 3.5 / 5;
 
 export default function register(pi) {
   const resident = new Resident();
@@ -77,11 +81,17 @@ function turnFor(pi, ctx, messages) {
     agent: provider,
     messages,
     model: { name: id, window: Math.round(room) },
-    summarizer: { name: id, window: contextWindow },
+    summarizer: summarizerFor(ctx.model),
     seconds: SUMMARY_SECONDS,
     workspace: ctx.cwd,
     recall: active.includes(recallTool.name),
   };
+}
+
+/** With a window in which pi leaves room for the summary. */
+function summarizerFor({ id, contextWindow }) {
+  const usable = Math.max(contextWindow - PI_MARGIN, contextWindow / 2);
+  return { name: id, window: Math.round(usable * TOKENS_PER_PI_TOKEN) };
 }
 
 function hostFor(pi, { modelRegistry, ui }) {
@@ -105,19 +115,17 @@ function lastViewFitted({ branchEntries, preparation }, ctx) {
 
 async function compact({ preparation, customInstructions, signal }, ctx, tools) {
   const { firstKeptEntryId, tokensBefore, settings } = preparation;
-  const model = { name: ctx.model.id, window: ctx.model.contextWindow };
   const job = {
     job: "pi",
     messages: [...preparation.messagesToSummarize, ...preparation.turnPrefixMessages],
     previous: preparation.previousSummary,
     instructions: customInstructions,
-    model,
-    summarizer: model,
+    model: { name: ctx.model.id, window: ctx.model.contextWindow },
+    summarizer: summarizerFor(ctx.model),
     seconds: SUMMARY_SECONDS,
     workspace: ctx.cwd,
     recall: tools.includes(recallTool.name),
     reservedTokens: settings.reserveTokens,
-    keptTokens: settings.keepRecentTokens,
   };
   let usage;
   const complete = async (request, signal) => {
