@@ -62,7 +62,10 @@ def test_five_compactions_keep_every_message_and_a_detail_and_outlast_a_restart(
         (pi.workspace / "orders.txt").unlink()
         talk.until_compacted(5)
         model.reply_tokens = 20
-        talk.until_settled()
+        for _ in range(20):  # A view that is still at its threshold has no room for recalled text.
+            talk.until_settled()
+            if talk.tokens[-1] < 0.8 * max(talk.tokens):
+                break
         assert DETAIL not in model.last.text
         talk.say(ASKING)
         assert DETAIL in model.last.text
