@@ -96,8 +96,9 @@ def _parts(report: Report) -> Table:
     table = _grid("left", "right")
     for part, tokens in report.brief_parts.items():
         if tokens:
+            name = "digest" if part == "summary" and report.method != "model" else part
             table.add_row(
-                part, f"{tokens:,}", Text(one_line(", ".join(details.get(part, ()))), "dim")
+                name, f"{tokens:,}", Text(one_line(", ".join(details.get(part, ()))), "dim")
             )
     return table
 
