@@ -47,7 +47,7 @@ def until_summarised(compactor, talk):
 def test_no_turn_waits_for_a_summary_ten_turns_long(compactor, provider, talk, events):
     for _ in range(10):
         request = talk.request
-        take_turns(compactor, talk, 1, step=300)
+        take_turns(compactor, talk, 1, step=200)  # All ten stay well within the window.
         assert provider.main_calls[-1].body == request
     provider.release()
     until_summarised(compactor, talk)
