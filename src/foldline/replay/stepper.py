@@ -33,7 +33,7 @@ class Stepper:
         return len(self._jobs)
 
     def exchange(self, request: Json, forward: Send, at: float = 0) -> Exchange:
-        route = Route(recorded=True, at=at, hints=self._hints)
+        route = Route(at=at, hints=self._hints)
         return self._driver.run(self.core.exchange(request, forward, route))
 
     def end_turn(self) -> None:

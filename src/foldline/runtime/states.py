@@ -49,10 +49,8 @@ class Route:
     tenant: str | None = None
     account: str = ""
     window: int | None = None
-    recorded: bool = False
-    """Its messages are plain JSON that nobody edits, so they need no private copies."""
     at: float | None = None
-    """When a recorded request was made."""
+    """When a recorded request was made. Nobody edits its messages, so they need no copies."""
     hints: Hints = field(default_factory=Hints)
     """What the file of a recorded request knows of its messages."""
     serves: bool = False
@@ -110,7 +108,7 @@ class States:
         ):
             return glanced
         before = last.view.history if last else History(reader, [])
-        history = before.continued(raws, same, copied=route.recorded)
+        history = before.continued(raws, same, copied=route.at is not None)
         preamble = _preamble(request, reader, history, last.preamble if last else None)
         earlier = memory.lessons(owner, history)
         since = min(last.searched, history.ranks[same]) if last else 0

@@ -5,7 +5,7 @@ import time
 from collections.abc import Mapping, Sequence
 from functools import partial
 from threading import Thread
-from typing import Any, NamedTuple, Self, TypeVar
+from typing import Any, NamedTuple, Self
 
 from msgspec import Struct
 
@@ -20,8 +20,6 @@ from foldline.store.schema import FOR_EVER
 from foldline.store.search.index import Index
 from foldline.store.search.indexing import index_boundary
 from foldline.view.boundary import Boundary, Original
-
-T = TypeVar("T")
 
 _MINUTE, _HOUR, _DAY = 60, 3_600, 86_400
 _WAIT_FOR_EXPIRY = 0.5

@@ -3,7 +3,6 @@
 The file only grows, by the records with which its host marks a compaction.
 """
 
-import json
 import os
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -28,9 +27,10 @@ from foldline.providers.models import meter_for
 from foldline.providers.reader import Reader
 from foldline.runtime.compactor import Compactor
 from foldline.store import Store
+from foldline.store.search.passages import message_of
 from foldline.transcripts import Transcript, load_transcript
 from foldline.transcripts.sessions import SessionFile
-from foldline.view.boundary import Boundary, Original
+from foldline.view.boundary import Boundary
 
 _MOST_OF_ROOM = 0.8
 
@@ -104,11 +104,8 @@ def _with_its_summary(store: Store, last: Boundary) -> Boundary | None:
 
 
 def _originals(store: Store, boundary: Boundary) -> list[Message]:
-    def read(original: Original) -> Message:
-        message = FORMATS[original.format].read(json.loads(original.data))
-        return replace(message, origin=original.position)
-
-    return list(map(read, store.originals(boundary=boundary.id)))
+    originals = store.originals(boundary=boundary.id)
+    return [replace(message_of(one), origin=one.position) for one in originals]
 
 
 def _with_the_brief(file: _File, cut: int, boundary: Boundary) -> Compaction:

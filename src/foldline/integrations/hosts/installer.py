@@ -19,6 +19,7 @@ from foldline.errors import FoldlineError
 from foldline.integrations.hosts import openclaw_trial
 from foldline.integrations.hosts.outgrown import outgrown_sessions, shorten
 from foldline.store import RECALL_TOOL, recall_tool
+from foldline.transcripts.sessions import host_folder
 
 PLUGINS = Path(__file__).with_name("plugins")
 # By its full path, since the host's PATH may not have it. -P keeps the current folder, and any
@@ -126,8 +127,7 @@ def _remove_pi() -> Setup:
 
 
 def _pi_folder() -> Path:
-    settings = Path(os.environ.get("PI_CODING_AGENT_DIR") or "~/.pi/agent")
-    return settings.expanduser().absolute() / "packages" / "foldline"
+    return host_folder("pi").absolute() / "packages" / "foldline"
 
 
 def _verify_pi(pi: Program) -> None:

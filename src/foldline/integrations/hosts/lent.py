@@ -58,7 +58,8 @@ def record(summary: str) -> Json:
 def without_stale_reasoning(history: list[Json], model: str) -> list[Json]:
     """The replies that a host keeps behind its summary were signed after what that replaced."""
     records = (message for message in history if message.get("role") == "compactionSummary")
-    compacted_at = next(records, {}).get("timestamp") or 0
+    if not (compacted_at := next(records, {}).get("timestamp")):
+        return history
     reader = Reader(format_named("pi"), meter_for(model))
 
     def fresh(raw: Json) -> list[Json]:
